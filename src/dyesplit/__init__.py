@@ -1,0 +1,56 @@
+"""Separate the dyes in a microscope or small-animal image, with no reference spectra."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dyesplit.errors import Cancelled, InputError
+    from dyesplit.fitting import fit, unmix
+    from dyesplit.identify.matching import match_spectra
+    from dyesplit.io import read, read_spectra
+    from dyesplit.maps import Flag
+    from dyesplit.metrics import hoyer_sparsity, rmse, spectral_angle
+    from dyesplit.model import Model
+    from dyesplit.result import Result
+
+__version__ = "0.1.0"
+__all__ = [
+    "Cancelled",
+    "Flag",
+    "InputError",
+    "Model",
+    "Result",
+    "fit",
+    "hoyer_sparsity",
+    "match_spectra",
+    "read",
+    "read_spectra",
+    "rmse",
+    "spectral_angle",
+    "unmix",
+]
+
+# Names load on first use, so that `dyesplit --help` imports no numerical library.
+_HOMES = {
+    "errors": ("Cancelled", "InputError"),
+    "fitting": ("fit", "unmix"),
+    "identify.matching": ("match_spectra",),
+    "io": ("read", "read_spectra"),
+    "maps": ("Flag",),
+    "metrics": ("hoyer_sparsity", "rmse", "spectral_angle"),
+    "model": ("Model",),
+    "result": ("Result",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"dyesplit.{module}"), name)
+    raise AttributeError(f"module 'dyesplit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,47 @@
+"""How hot loops are compiled and spread over the cores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+Part = TypeVar("Part")
+
+CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+# Every fast-math licence but "no NaN" and "no infinity": users' pixels hold both.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, keep it on disk, and run it without the GIL."""
+    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+    return cast("Function", compile_(function))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # Keyed by process, since a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="dyesplit")
+
+
+def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1) -> list[Part]:
+    """Call work(start, stop) on each core's share of range(count); no share is under `grain`.
+
+    Plain threads, unlike Numba's own pool, are safe under Dask's and napari's. The caller takes back
+    any share that no thread has begun, so calls may nest.
+    """
+    shares = max(1, min(CORES, count // grain))
+    first, *rest = pairwise(count * share // shares for share in range(shares + 1))
+    futures = [_pool(os.getpid()).submit(work, *bounds) for bounds in rest]
+    parts = [work(*first)]
+    for future, bounds in zip(futures, rest, strict=True):
+        parts.append(work(*bounds) if future.cancel() else future.result())
+    return parts

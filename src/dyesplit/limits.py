@@ -1,0 +1,7 @@
+"""Sizes past which input is refused at once, or handled another way."""
+
+MAX_BANDS = 2048
+MAX_COMPONENTS = 32
+MAX_VALUES = 2**42  # pixels times bands that a file may declare
+EAGER_BYTES = 2**27  # a file that decodes to more is read lazily
+OWN_MAPS_VALUES = 2**26  # pixels times bands up to which a method may return its own maps

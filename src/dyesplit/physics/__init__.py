@@ -1,0 +1,1 @@
+"""Each modality to signal and back; noise; colour."""
