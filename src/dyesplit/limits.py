@@ -5,3 +5,4 @@ MAX_COMPONENTS = 32
 MAX_VALUES = 2**42  # pixels times bands that a file may declare
 EAGER_BYTES = 2**27  # a file that decodes to more is read lazily
 OWN_MAPS_VALUES = 2**26  # pixels times bands up to which a method may return its own maps
+WHOLE_BYTES = 2**32  # the most that is decoded in one piece: a mask, a compressed strip or a MAT v5 variable
