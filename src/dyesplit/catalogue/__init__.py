@@ -1,0 +1,107 @@
+"""Common dyes and stains, the ways people spell them, and how an instrument's bands see them."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import TypeAlias
+
+import numpy as np
+
+from dyesplit.catalogue.entries import GRID_NM, Fluorophore, Stain, StainSet
+from dyesplit.vocabulary import Array, Modality
+
+__all__ = [
+    "FLUOROPHORES",
+    "GRID_NM",
+    "STAINS",
+    "STAIN_SETS",
+    "Entry",
+    "Fluorophore",
+    "Stain",
+    "as_seen",
+    "band_filters",
+    "expand_names",
+    "lookup",
+]
+
+Entry: TypeAlias = Fluorophore | Stain
+
+
+def _rows(table: str) -> list[list[str]]:
+    return list(csv.reader((files(__name__) / table).read_text("utf-8").splitlines()))[1:]
+
+
+def _items(cell: str) -> tuple[str, ...]:
+    return tuple(filter(None, cell.split(";")))
+
+
+def _vectors(cell: str) -> tuple[tuple[float, ...], ...]:
+    return tuple(tuple(map(float, vector.split())) for vector in _items(cell))
+
+
+FLUOROPHORES = tuple(
+    Fluorophore(name, _items(spellings), common == "yes", *map(float, figures))
+    for name, common, *figures, _origin, spellings in _rows("fluorophores.csv")
+)
+STAINS = tuple(
+    Stain(name, _items(spellings), _vectors(rgb), *map(float, figures))
+    for name, rgb, *figures, spellings in _rows("stains.csv")
+)
+STAIN_SETS = tuple(
+    StainSet(name, _items(spellings), _items(stains), float(rarity))
+    for name, stains, rarity, spellings in _rows("stain_sets.csv")
+)
+
+
+def _key(name: str) -> str:
+    """What is left of a name without its case, punctuation and customary variations."""
+    key = re.sub(r"\b(and|plus|stain(ing)?|dye)\b|[\W_]", "", name.casefold())
+    return re.sub("^alexa(fluor|flour)?", "af", key).replace("haem", "hem").replace("cyanine", "cy")
+
+
+@cache
+def _index(modality: Modality) -> dict[str, Entry]:
+    entries = FLUOROPHORES if modality == "fluorescence" else STAINS
+    return {_key(spelling): entry for entry in entries for spelling in (entry.name, *entry.spellings)}
+
+
+def lookup(name: str, modality: Modality) -> Entry | None:
+    """The entry that a name stands for, however it is spelt ("Alexa 488", "af488", "haematoxylin")."""
+    return _index(modality).get(_key(name))
+
+
+def expand_names(names: Iterable[str], modality: Modality) -> tuple[str, ...]:
+    """Replace each stain set ("H&E") by those of its stains not named already. Other names stay as typed."""
+    names = tuple(names)
+    if modality == "fluorescence":
+        return names
+    sets = {_key(spelling): each.stains for each in STAIN_SETS for spelling in (each.name, *each.spellings)}
+    named = {entry.name for name in names if (entry := lookup(name, modality))}
+    expanded = []
+    for name in names:
+        stains = sets.get(_key(name), ())
+        expanded += [stain for stain in stains if stain not in named] if stains else [name]
+        named.update(stains)
+    return tuple(expanded)
+
+
+def band_filters(wavelengths: Array) -> Array:
+    """(band, GRID_NM) weights that average a curve over each band, taken as wide as the usual spacing."""
+    steps = np.diff(np.unique(wavelengths))
+    width = np.clip(np.median(steps), 2, 30) if steps.size else 30
+    return np.asarray((width / 2 + 0.5 - abs(GRID_NM - np.asarray(wavelengths)[:, None])).clip(0, 1) / width)
+
+
+def as_seen(entries: Sequence[Entry], wavelengths: Array | None, is_rgb: bool = False) -> Array:
+    """(entry, band) spectra, relative to each curve's own peak: a dye outside the bands is near 0.
+
+    With `is_rgb` the entries are stains, and these are their published vectors.
+    """
+    if is_rgb or wavelengths is None:
+        return np.array([entry.rgb for entry in entries if isinstance(entry, Stain)]).reshape(len(entries), 3)
+    curves = np.array([entry.curve for entry in entries]).reshape(-1, GRID_NM.size)
+    return np.asarray(curves @ band_filters(wavelengths).T)
