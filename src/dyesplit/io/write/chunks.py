@@ -1,0 +1,86 @@
+"""Computing lazy maps a few chunks ahead of the writer, on threads or on a cluster."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import accumulate, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dyesplit.vocabulary import Array
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+AHEAD_BYTES = 2**28  # of maps that are computed, or under way, and not yet written
+_MOST_THREADS = 8  # each also holds a chunk of the input
+
+
+class Chunk(NamedTuple):
+    corner: tuple[int, ...]  # of its first pixel, along (..., y, x)
+    maps: Array  # (component, ..., y, x)
+    flags: Array  # (..., y, x)
+
+
+def current_client() -> Client | None:
+    """The dask.distributed Client that the caller has opened, if any."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        client: Client = default_client()
+    except ValueError:
+        return None
+    return client
+
+
+def in_order(futures: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
+    """The results of lazily submitted futures, of which at most `ahead` wait their turn."""
+    futures = iter(futures)
+    waiting = deque(islice(futures, ahead))
+    try:
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(islice(futures, 1))
+            yield result
+            del result
+    finally:
+        for future in waiting:
+            future.cancel()
+
+
+def computed_chunks(maps: xr.DataArray, flags: xr.DataArray) -> Generator[Chunk]:
+    """Every chunk of the maps with its flags, each computed once."""
+    if maps.chunks is None or flags.chunks is None:
+        yield Chunk((0,) * flags.ndim, maps.values, flags.values)
+        return
+    from dask.local import get_sync
+    from dask.optimization import cull
+
+    lazy_flags = flags.data
+    lazy_maps = maps.data.rechunk((-1, *lazy_flags.chunks))
+    graph = {**lazy_maps.__dask_graph__(), **lazy_flags.__dask_graph__()}
+    starts = [[0, *accumulate(sizes)] for sizes in lazy_flags.chunks]
+    places = list(np.ndindex(lazy_flags.numblocks))
+    ahead = max(1, AHEAD_BYTES // (math.prod(lazy_flags.chunksize) * (4 * len(maps) + 1)))
+    threads = min(os.cpu_count() or 1, _MOST_THREADS, ahead)
+    client = current_client()
+    with ThreadPoolExecutor(threads, thread_name_prefix="dyesplit-chunk") as pool:
+        submit: Callable[..., Future[Any]] = client.submit if client else pool.submit
+
+        def start(place: tuple[int, ...]) -> Future[Any]:
+            keys = [(lazy_maps.name, 0, *place), (lazy_flags.name, *place)]
+            return submit(partial(get_sync, cull(graph, keys)[0], keys))
+
+        results = in_order(map(start, places), ahead if client else threads)
+        for place in places:
+            yield Chunk(tuple(at[i] for at, i in zip(starts, place, strict=True)), *next(results))

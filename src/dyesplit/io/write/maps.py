@@ -1,0 +1,80 @@
+"""Writing maps and their flags in one pass, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dyesplit.errors import InputError
+from dyesplit.io.write.chunks import Chunk, computed_chunks
+from dyesplit.io.write.files import atomic, refuse_existing
+from dyesplit.io.write.layout import Layout, Pyramids
+from dyesplit.io.write.pyramid import paint
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def write_maps(
+    path: str | Path,
+    maps: xr.DataArray,
+    flags: xr.DataArray,
+    *,
+    colours: Sequence[str],
+    units: str,
+    overwrite: bool = False,
+    on_chunk: Callable[[Chunk], object] | None = None,
+) -> None:
+    """Write (component, ..., y, x) maps and (..., y, x) flags as .ome.tif or .ome.zarr.
+
+    `colours` are "#rrggbb". Lazy maps are computed a few chunks at a time, on the current
+    dask.distributed Client if there is one, and `on_chunk` sees each once it is written.
+    """
+    path = Path(path)
+    create = _creator(path)
+    if not overwrite:
+        refuse_existing([path])
+    layout = Layout(
+        # Neither format has an image without channels.
+        names=[str(name) for name in maps["component"].values] or ["nothing found"],
+        colours=list(colours) or ["#ffffff"],
+        units=units,
+        stack={str(axis): flags.sizes[axis] for axis in flags.dims[:-2]},
+        plane=(flags.shape[-2], flags.shape[-1]),
+        pixel_size_um=maps.attrs.get("pixel_size_um"),
+    )
+    with (
+        atomic(path) as draft,
+        create(draft, layout) as pyramids,
+        closing(computed_chunks(maps, flags)) as chunks,
+    ):
+        for chunk in chunks:
+            _write_chunk(pyramids, layout, chunk)
+            if on_chunk:
+                on_chunk(chunk)
+            del chunk  # or it would stay in memory while the next is awaited
+
+
+def _creator(path: Path) -> Callable[[Path, Layout], AbstractContextManager[Pyramids]]:
+    if path.suffix.lower() in (".tif", ".tiff"):
+        from dyesplit.io.write.ome_tiff import create_ome_tiff
+
+        return create_ome_tiff
+    if path.suffix.lower() == ".zarr":
+        from dyesplit.io.write.ome_zarr import create_ome_zarr
+
+        return create_ome_zarr
+    raise InputError(f"cannot write maps to {path.name}; end the name in .ome.tif or .ome.zarr")
+
+
+def _write_chunk(pyramids: Pyramids, layout: Layout, chunk: Chunk) -> None:
+    *first_plane, y, x = chunk.corner
+    for index in np.ndindex(chunk.flags.shape[:-2]):
+        t, z = layout.t_and_z([first + step for first, step in zip(first_plane, index, strict=True)])
+        for levels, channels in zip(pyramids, (chunk.maps, [chunk.flags]), strict=True):
+            for channel, planes in enumerate(channels):
+                paint(levels, layout.levels, (t, channel, z, y, x), planes[index])

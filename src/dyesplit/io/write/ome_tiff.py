@@ -1,0 +1,159 @@
+"""OME-TIFF: the maps as the first image of the file, and the flags as the second.
+
+The file is laid out empty and uncompressed, so that every pixel's place is known and chunks can be
+written as they come, in one pass. Compressing noisy float32 takes several times as long as the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any, BinaryIO
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+import tifffile
+
+from dyesplit import __version__
+from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids, Window
+from dyesplit.vocabulary import Array
+
+TILE = 512
+_CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for padding and the pyramid
+
+
+@contextmanager
+def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
+    images = [(len(layout.names), np.dtype("<f4")), (1, np.dtype("u1"))]
+    tile = (TILE, TILE) if max(layout.plane) > LARGE else None
+    padded = np.prod(np.add(layout.plane, TILE if tile else 0), dtype=float)
+    size = padded * layout.size_t * layout.size_z * sum(count * dtype.itemsize for count, dtype in images)
+    description: bytes | None = _ome_xml(layout)
+    with tifffile.TiffWriter(path, bigtiff=size > _CLASSIC_BYTES, byteorder="<", ome=False) as writer:
+        for (channels, dtype), (depth, shape) in product(images, enumerate(layout.levels)):
+            writer.write(
+                shape=(channels * layout.size_t * layout.size_z, *shape),
+                dtype=dtype,
+                photometric="minisblack",
+                tile=tile,
+                rowsperstrip=None if tile else shape[0],
+                subifds=None if depth else len(layout.levels) - 1,
+                subfiletype=1 if depth else 0,
+                description=description,
+                metadata=None,
+                **_resolution(layout, shape),
+            )
+            description = None
+    with tifffile.TiffFile(path) as empty, path.open("r+b") as file:
+        maps, flags = (
+            [_TiffLevel(file, level, layout) for level in series.levels] for series in empty.series
+        )
+        yield maps, flags
+
+
+class _TiffLevel:
+    """Reads and writes any window of uncompressed pages. A page that is one strip is one tile."""
+
+    def __init__(self, file: BinaryIO, level: tifffile.TiffPageSeries, layout: Layout) -> None:
+        self.file, self.dtype = file, level.dtype.newbyteorder("<")
+        self.height, self.width = level.keyframe.chunks
+        across = -(-level.keyframe.imagewidth // self.width)
+        offsets = np.array([page.dataoffsets for page in level.pages if page is not None])
+        self.offsets = offsets.reshape(-1, layout.size_t, layout.size_z, offsets.shape[1] // across, across)
+
+    def __getitem__(self, window: Window) -> Array:
+        *_, rows, columns = window
+        values = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
+        for offset, within_window, within_tile in self._pieces(window):
+            values[within_window] = self._read(offset, len(values[within_window]))[:, within_tile]
+        return values
+
+    def __setitem__(self, window: Window, values: Array) -> None:
+        for offset, within_window, within_tile in self._pieces(window):
+            piece = values[within_window]
+            if piece.shape[1] < self.width:
+                piece = self._read(offset, len(piece))
+                piece[:, within_tile] = values[within_window]
+            self.file.seek(offset)
+            self.file.write(np.ascontiguousarray(piece, self.dtype).data)
+
+    def _read(self, offset: int, rows: int) -> Array:
+        self.file.seek(offset)
+        stored = bytearray(self.file.read(rows * self.width * self.dtype.itemsize))
+        return np.frombuffer(stored, self.dtype).reshape(rows, self.width)
+
+    def _pieces(self, window: Window) -> Iterator[tuple[int, tuple[slice, slice], slice]]:
+        """For each tile that a window meets: its first row's place in the file, its part, its columns."""
+        t, channel, z, rows, columns = window
+        for (down, ys, tile_ys), (across, xs, tile_xs) in product(
+            _cut(rows, self.height), _cut(columns, self.width)
+        ):
+            skipped = tile_ys.start * self.width * self.dtype.itemsize
+            yield int(self.offsets[channel, t, z, down, across]) + skipped, (ys, xs), tile_xs
+
+
+def _cut(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
+    """Each tile along one axis that a span meets, and their overlap as counted from the start of each."""
+    for tile in range(span.start // side, -(-span.stop // side)):
+        origin = tile * side
+        start, stop = max(span.start, origin), min(span.stop, origin + side)
+        yield tile, slice(start - span.start, stop - span.start), slice(start - origin, stop - origin)
+
+
+def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:
+    """TIFF's own tags for the pixel size, for programs that do not read OME-XML."""
+    if not layout.pixel_size_um:
+        return {}
+    per_cm = 1e4 / layout.pixel_size_um * shape[1] / layout.plane[1]
+    return {"resolution": (per_cm, per_cm), "resolutionunit": "centimeter"}
+
+
+def _ome_xml(layout: Layout) -> bytes:
+    schema = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+    root = Element("OME", xmlns=schema, Creator=f"dyesplit {__version__}")
+    about = f"Units: {layout.units}."
+    if set(layout.folded) - {"t"}:
+        about += f" T runs over {', '.join(f'{axis} ({size})' for axis, size in layout.folded.items())}."
+    _add_image(root, layout, "maps", about, "float", layout.names, layout.colours, first_page=0)
+    meanings = ", ".join(f"{bit} {meaning}" for bit, meaning in FLAG_MEANINGS.items())
+    about = f"0 for a sound pixel, else the sum of: {meanings}."
+    pages = len(layout.names) * layout.size_t * layout.size_z
+    _add_image(root, layout, "flags", about, "uint8", ["flags"], ["#ffffff"], first_page=pages)
+    return b'<?xml version="1.0" encoding="UTF-8"?>' + tostring(root)
+
+
+def _add_image(
+    root: Element,
+    layout: Layout,
+    title: str,
+    about: str,
+    pixel_type: str,
+    names: Sequence[str],
+    colours: Sequence[str],
+    first_page: int,
+) -> None:
+    number = len(root)
+    image = SubElement(root, "Image", ID=f"Image:{number}", Name=title)
+    SubElement(image, "Description").text = about
+    sizes = zip("CTZYX", (len(names), layout.size_t, layout.size_z, *layout.plane), strict=True)
+    facts = {f"Size{axis}": str(size) for axis, size in sizes}
+    for axis in "XY" if layout.pixel_size_um else "":
+        facts |= {f"PhysicalSize{axis}": str(layout.pixel_size_um), f"PhysicalSize{axis}Unit": "µm"}
+    pixels = SubElement(
+        image, "Pixels", facts, ID=f"Pixels:{number}", DimensionOrder="XYZTC", Type=pixel_type
+    )
+    for channel, (name, colour) in enumerate(zip(names, colours, strict=True)):
+        rgba = int.from_bytes(bytes.fromhex(f"{colour[1:]}ff"), signed=True)
+        legal = "".join(letter if letter.isprintable() else " " for letter in name)  # XML has no controls
+        SubElement(
+            pixels,
+            "Channel",
+            ID=f"Channel:{number}:{channel}",
+            Name=legal,
+            Color=str(rgba),
+            SamplesPerPixel="1",
+        )
+    pages = len(names) * layout.size_t * layout.size_z
+    SubElement(pixels, "TiffData", IFD=str(first_page), PlaneCount=str(pages))

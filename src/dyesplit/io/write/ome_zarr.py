@@ -1,0 +1,84 @@
+"""OME-Zarr 0.5: the maps as the image, and the flags as its label image."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from dyesplit.io.write.layout import FLAG_MEANINGS, SHRINK, Layout, Pyramids, Window
+from dyesplit.vocabulary import Array
+
+CHUNK = 1024
+_VERSION = "0.5"
+_AXIS_TYPES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}
+
+
+@contextmanager
+def create_ome_zarr(path: Path, layout: Layout) -> Iterator[Pyramids]:
+    root = zarr.open_group(path, mode="w-", zarr_format=3)
+    labels = root.create_group("labels", attributes={"ome": {"version": _VERSION, "labels": ["flags"]}})
+    label = labels.create_group("flags")
+    depths = range(len(layout.levels))
+    maps = [_ZarrLevel(root, layout, depth, len(layout.names), "float32") for depth in depths]
+    yield maps, [_ZarrLevel(label, layout, depth, 1, "uint8") for depth in depths]
+
+    channels = [
+        {"label": name, "color": colour[1:], "window": {"min": 0, "start": 0, "max": peak, "end": peak}}
+        for name, colour, peak in zip(layout.names, layout.colours, maps[0].peaks.tolist(), strict=True)
+    ]
+    root.attrs.update(
+        ome={**_multiscales(layout, "maps"), "omero": {"channels": channels}},
+        dyesplit={"units": layout.units, "t": layout.folded, "flags": FLAG_MEANINGS},
+    )
+    label.attrs["ome"] = {**_multiscales(layout, "flags"), "image-label": {"source": {"image": "../../"}}}
+
+
+class _ZarrLevel:
+    """One array of the pyramid, without the axes of length 1 that the image never had."""
+
+    def __init__(self, group: zarr.Group, layout: Layout, depth: int, channels: int, dtype: str) -> None:
+        self.kept = _kept_axes(layout)
+        height, width = layout.levels[depth]
+        self.array = group.create_array(
+            str(depth),
+            shape=tuple(compress((layout.size_t, channels, layout.size_z, height, width), self.kept)),
+            chunks=tuple(compress((1, 1, 1, min(CHUNK, height), min(CHUNK, width)), self.kept)),
+            dtype=dtype,
+            fill_value=0,
+            dimension_names=tuple(compress(_AXIS_TYPES, self.kept)),
+        )
+        self.peaks = np.zeros(channels)  # viewers want each channel's range
+
+    def __getitem__(self, window: Window) -> Any:
+        return self.array[tuple(compress(window, self.kept))]
+
+    def __setitem__(self, window: Window, values: Array) -> None:
+        self.array[tuple(compress(window, self.kept))] = values
+        self.peaks[window[1]] = max(self.peaks[window[1]], values.max())
+
+
+def _kept_axes(layout: Layout) -> tuple[bool, ...]:
+    return bool(layout.folded), True, "z" in layout.stack, True, True
+
+
+def _multiscales(layout: Layout, name: str) -> dict[str, Any]:
+    axes = [{"name": axis, "type": _AXIS_TYPES[axis]} for axis in compress(_AXIS_TYPES, _kept_axes(layout))]
+    if layout.pixel_size_um:
+        for axis in axes[-2:]:
+            axis["unit"] = "micrometer"
+    pixel, others = layout.pixel_size_um or 1.0, len(axes) - 2
+    datasets = []
+    for depth in range(len(layout.levels)):
+        side = pixel * SHRINK**depth
+        placing = [
+            {"type": "scale", "scale": [1.0] * others + [side] * 2},
+            {"type": "translation", "translation": [0.0] * others + [(side - pixel) / 2] * 2},
+        ]
+        datasets.append({"path": str(depth), "coordinateTransformations": placing})
+    return {"version": _VERSION, "multiscales": [{"name": name, "axes": axes, "datasets": datasets}]}
