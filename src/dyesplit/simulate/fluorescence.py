@@ -1,0 +1,132 @@
+"""Fluorescence scenes: the phantom of Qin et al. (2016), an animal, and cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dyesplit.catalogue import GRID_NM, Entry, as_seen, band_filters
+from dyesplit.simulate.scene import (
+    Bands,
+    Scene,
+    band_centres,
+    entries_named,
+    labelled,
+    measured_spectra,
+    peaking_at_one,
+)
+from dyesplit.simulate.specimens import Canvas, blob, culture, mouse, soft
+from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
+
+GAIN, READ_NOISE = 2.0, 2.0  # counts per photon; counts
+PHANTOM_PEAK = 2550.0
+
+
+def phantom(
+    *, ratio: float = 0.3, snr_db: float | None = 30, bands: Bands = 35, size: int = 256, seed: int = 0
+) -> Scene:
+    """The phantom of Qin et al.: two dyes, each alone at one spot and together at a third, on a glowing body.
+
+    `ratio` is the autofluorescence's peak over the dyes'. White noise is added to each band at `snr_db`
+    (None for none). A number of `bands` spans 480 to 650 nm. The dyes are exactly the catalogue's.
+    """
+    canvas = Canvas(size, np.random.default_rng(seed))
+    shared, first, second = (
+        blob(canvas, y, x, 0.07, 0.07).clip(0) for y, x in [(0.26, 0.38), (0.64, 0.33), (0.57, 0.68)]
+    )
+    outline = np.maximum(blob(canvas, 0.25, 0.5, 0.21, 0.27), blob(canvas, 0.66, 0.52, 0.31, 0.36))
+    body = soft(25 * outline) * (0.92 + 0.04 * canvas.field(1.5)).clip(0, 1)
+    maps = (PHANTOM_PEAK * np.array([shared + first, shared + second, ratio * body])).astype(np.float32)
+
+    nm, dyes = band_centres(bands, 480, 650), entries_named(["AF488", "AF555"], "fluorescence", 2)
+    glow = band_filters(nm) @ np.exp(-((GRID_NM - 500) ** 2) / 50000)
+    spectra = peaking_at_one(np.vstack([as_seen(dyes, nm), glow]))
+    pixels = np.tensordot(spectra.T.astype(np.float32), maps, 1)
+    if snr_db is not None:
+        for band in pixels:
+            deviation = np.sqrt(np.mean(band**2) / 10 ** (snr_db / 10))
+            band += deviation * canvas.rng.standard_normal(band.shape, np.float32)
+    names = (*(dye.name for dye in dyes), AUTOFLUORESCENCE)
+    return Scene(
+        labelled("phantom", pixels, nm, 100.0), "fluorescence", spectra, maps, names, np.zeros(nm.size)
+    )
+
+
+def animal(
+    *,
+    dyes: Sequence[str] = ("AF488", "AF555"),
+    bands: Bands = 8,
+    autofluorescence: float = 0.5,
+    photons: float = 1500,
+    offset: float = 300,
+    size: int = 256,
+    seed: int = 0,
+) -> Scene:
+    """A mouse with one injection site for each dye, and one that holds the first two. Options as in `cells`."""
+    canvas = Canvas(size, np.random.default_rng(seed))
+    rng, entries = canvas.rng, entries_named(dyes, "fluorescence", 12)
+    sites = [[dye] for dye in range(len(entries))] + [[0, 1]] * (len(entries) > 1)
+    maps = np.zeros((len(entries), size, size))
+    for place, site in enumerate(rng.permutation(len(sites))):
+        y, x = 0.3 + 0.44 * (place + 0.5) / len(sites), 0.5 + (-1) ** place * rng.uniform(0.02, 0.06)
+        height, width = rng.uniform(0.014, 0.026, 2) * min(1, 5 / len(sites))
+        spot = np.exp(-((1 - blob(canvas, y, x, height, width)) ** 2) / 2) * canvas.grain(size / 120, 0.1)
+        for dye in sites[site]:
+            maps[dye] += rng.uniform(0.6, 1) * spot
+    glow = autofluorescence * mouse(canvas)
+    return _exposed("animal", entries, list(maps), glow, bands, photons, offset, 1e5 / size, rng)
+
+
+def cells(
+    *,
+    dyes: Sequence[str] = ("DAPI", "AF488", "AF555"),
+    bands: Bands = 16,
+    autofluorescence: float = 0.0,
+    photons: float = 500,
+    offset: float = 100,
+    size: int = 256,
+    seed: int = 0,
+) -> Scene:
+    """Cells whose structures overlap in part: nuclei, actin, mitochondria and so on, for up to 12 dyes.
+
+    A number of `bands` spans the dyes' emission. `photons` is about what a dye's bright parts give in its
+    best band, and `autofluorescence` is relative to that. The camera adds `offset`, shot and read noise.
+    """
+    canvas = Canvas(size, np.random.default_rng(seed))
+    entries = entries_named(dyes, "fluorescence", 12)
+    *structures, glow = culture(canvas).values()
+    maps = [structure * canvas.rng.uniform(0.6, 1) for structure in structures[: len(entries)]]
+    return _exposed("cells", entries, maps, autofluorescence * glow, bands, photons, offset, 0.65, canvas.rng)
+
+
+def _exposed(
+    name: str,
+    dyes: Sequence[Entry],
+    amounts: list[Array],
+    glow: Array,
+    bands: Bands,
+    photons: float,
+    offset: float,
+    pixel_size_um: float,
+    rng: np.random.Generator,
+) -> Scene:
+    """Photograph dyes and any glow with a 16-bit camera."""
+    peaks = [dye.peak_nm for dye in dyes] or [550.0]
+    few = isinstance(bands, int) and bands <= len(dyes) + 2  # then bands are filters chosen for the dyes
+    nm = band_centres(bands, min(peaks) - (5 if few else 25), max(peaks) + (30 if few else 80))
+    names, curves = [dye.name for dye in dyes], [dye.curve for dye in dyes]
+    if glow.any():
+        bells = np.exp(-(((GRID_NM - [[460], [530], [610]]) / [[70], [80], [120]]) ** 2))
+        names, amounts = [*names, AUTOFLUORESCENCE], [*amounts, glow]
+        curves.append(0.05 + rng.uniform(0.3, 1, 3) @ bells)
+    spectra = measured_spectra(curves, nm, rng)
+    light = photons * np.array(amounts, np.float32).reshape(-1, *glow.shape)
+    pixels = np.empty((nm.size, *glow.shape), np.uint16)
+    for band, shares in zip(pixels, spectra.T.astype(np.float32), strict=True):
+        counts = GAIN * rng.poisson(np.tensordot(shares, light, 1)) + rng.normal(
+            offset, READ_NOISE, glow.shape
+        )
+        band[:] = counts.round().clip(0, 65535)
+    image = labelled(name, pixels, nm, pixel_size_um)
+    return Scene(image, "fluorescence", spectra, GAIN * light, tuple(names), np.full(nm.size, float(offset)))
