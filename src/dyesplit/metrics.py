@@ -34,7 +34,7 @@ def spectral_angle(first: ArrayLike, second: ArrayLike) -> Array:
         )
     # Unlike the arc cosine, this keeps its precision near 0.
     apart, together = np.linalg.norm(first - second, axis=-1), np.linalg.norm(first + second, axis=-1)
-    degrees: Array = np.degrees(2 * np.arctan2(apart, together))
+    degrees: Array = np.degrees(2 * np.arctan2(apart, together)) + 90 * (apart + together == 0)
     return degrees
 
 

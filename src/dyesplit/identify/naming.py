@@ -92,7 +92,7 @@ def _dyes(
     if modality == "fluorescence":
         word, guesses = "dye", guess_fluorophores(spectra, degrees, bands)
     else:
-        word, guesses = "stain", guess_stains(len(spectra), degrees, entries)
+        word, guesses = "stain", guess_stains(entries, degrees, bands)
     # A name that the user gave to one dye, in any spelling, is not guessed for another.
     claimed = {entry.name for entry in entries if entry}
     guessed = [guess.name for guess in guesses]

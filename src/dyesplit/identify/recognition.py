@@ -22,7 +22,7 @@ BANDS_TO_NAME = 4  # with fewer on the dye, a shift and a tilt make almost anyth
 MOST_CANDIDATES = 6
 PEAK_WITHIN_NM = 25.0
 UNCOMMON_DEGREES = 1.5  # how much better an uncommon dye must fit, to rank with a common one
-STAIN_DEGREES = 10.0  # how far a stain usually is from its nearest published colour
+RGB_DEGREES, CUBE_DEGREES = 9.0, 7.0  # how far a stain usually is from its nearest catalogued colour
 UNNAMED_COST, ABSENT_COST = 5.0, 1.0  # in log odds: a component that is not in a set, and the reverse
 
 
@@ -87,22 +87,25 @@ def guess_fluorophores(spectra: Array, degrees: Array | None, bands: Bands) -> l
         apart = abs(peaks - bands.peaks(spectra)[:, None]) + uncommon * PEAK_WITHIN_NM / 2
         return [Guess(None, _nearest(row, PEAK_WITHIN_NM, FLUOROPHORES)) for row in apart]
     guesses = []
-    for spectrum, off in zip(spectra, degrees + UNCOMMON_DEGREES * uncommon, strict=True):
-        candidates = _nearest(off, min(1.5 * off.min() + 2.5, CANDIDATE_DEGREES), FLUOROPHORES)
+    for spectrum, off in zip(spectra, degrees, strict=True):
+        ranked = off + UNCOMMON_DEGREES * uncommon
+        candidates = _nearest(ranked, min(1.5 * ranked.min() + 2.5, CANDIDATE_DEGREES), FLUOROPHORES)
+        stands_out = len(candidates) == 1 and np.sort(off)[1] > off[ranked.argmin()] + UNCOMMON_DEGREES
         resolved = np.count_nonzero(spectrum > VISIBLE * spectrum.max()) >= BANDS_TO_NAME
-        certain = len(candidates) == 1 and off.min() < NAMED_DEGREES and resolved
+        certain = stands_out and resolved and ranked.min() < NAMED_DEGREES
         guesses.append(Guess(candidates[0] if certain else None, candidates))
     return guesses
 
 
-def guess_stains(count: int, degrees: Array | None, present: Sequence[Entry | None]) -> list[Guess]:
+def guess_stains(present: Sequence[Entry | None], degrees: Array | None, bands: Bands) -> list[Guess]:
     """Name stains by the likeliest set, since one stain's colour varies more than two stains differ.
 
     `present` holds, for each spectrum, the stain that the user says it is.
     """
     if degrees is None:
-        return [Guess()] * count
-    costs = np.minimum((degrees / STAIN_DEGREES) ** 2 / 2, UNNAMED_COST)
+        return [Guess()] * len(present)
+    usual = RGB_DEGREES if bands.is_rgb else CUBE_DEGREES
+    costs = np.minimum(2 * np.log1p((degrees / usual) ** 2), UNNAMED_COST)
     for row, stain in enumerate(present):
         if isinstance(stain, Stain):
             costs[row] = UNNAMED_COST * (np.arange(len(STAINS)) != STAINS.index(stain))
@@ -112,10 +115,10 @@ def guess_stains(count: int, degrees: Array | None, present: Sequence[Entry | No
         cost = costs[:, [column[name] for name in each.stains]]
         names = {row: each.stains[at] for row, at in best_pairs(cost) if cost[row, at] < UNNAMED_COST}
         misfit = sum(costs[row, column[name]] for row, name in names.items())
-        unmatched = UNNAMED_COST * (count - len(names)) + ABSENT_COST * (len(each.stains) - len(names))
+        unmatched = UNNAMED_COST * (len(present) - len(names)) + ABSENT_COST * (len(each.stains) - len(names))
         readings.append((each.rarity + misfit + unmatched, names))
     names = min(readings, key=lambda reading: reading[0])[1]
     return [
-        Guess(names.get(row), _nearest(off, min(off.min() + STAIN_DEGREES / 2, CANDIDATE_DEGREES), STAINS))
+        Guess(names.get(row), _nearest(off, min(off.min() + usual / 2, CANDIDATE_DEGREES), STAINS))
         for row, off in enumerate(degrees)
     ]

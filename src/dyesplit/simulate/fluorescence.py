@@ -33,7 +33,7 @@ def phantom(
     """
     canvas = Canvas(size, np.random.default_rng(seed))
     shared, first, second = (
-        blob(canvas, y, x, 0.07, 0.07).clip(0) for y, x in [(0.26, 0.38), (0.64, 0.33), (0.57, 0.68)]
+        blob(canvas, y, x, 0.075, 0.075).clip(0) for y, x in [(0.26, 0.38), (0.64, 0.33), (0.57, 0.68)]
     )
     outline = np.maximum(blob(canvas, 0.25, 0.5, 0.21, 0.27), blob(canvas, 0.66, 0.52, 0.31, 0.36))
     body = soft(25 * outline) * (0.92 + 0.04 * canvas.field(1.5)).clip(0, 1)
@@ -63,7 +63,7 @@ def animal(
     size: int = 256,
     seed: int = 0,
 ) -> Scene:
-    """A mouse with one injection site for each dye, and one that holds the first two. Options as in `cells`."""
+    """A mouse with one injection site for each dye, and one for the first two. Options as in `cells`."""
     canvas = Canvas(size, np.random.default_rng(seed))
     rng, entries = canvas.rng, entries_named(dyes, "fluorescence", 12)
     sites = [[dye] for dye in range(len(entries))] + [[0, 1]] * (len(entries) > 1)

@@ -1,4 +1,4 @@
-"""Procedural anatomy. Each function draws structures as (y, x) maps, 0 where absent and about 1 where dense."""
+"""Procedural anatomy: structures as (y, x) maps, 0 where absent and about 1 where dense."""
 
 from __future__ import annotations
 
