@@ -37,7 +37,7 @@ class Fluorophore:
         """Emission on GRID_NM: a Gaussian whose axis is bent smoothly to pass through the figures."""
         figures = [self.rise_10_nm, self.rise_50_nm, self.peak_nm, self.fall_50_nm, self.fall_10_nm]
         knots = np.array([3 * figures[0] - 2 * figures[1], *figures, 3 * figures[4] - 2 * figures[3]])
-        return np.exp(-(_rising_cubic(GRID_NM, knots, _DEVIATIONS) ** 2) / 2)
+        return np.asarray(np.exp(-(_rising_cubic(GRID_NM, knots, _DEVIATIONS) ** 2) / 2))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ TILTS = (-0.6, -0.3, 0.0, 0.3, 0.6)  # log of a detector's change in response ov
 VISIBLE = 0.15  # of its peak: a dye that no band sees so well is not a candidate
 NOTCH = 0.75  # a band this far below both sides of it is blocked by a laser's filter
 NAMED_DEGREES, CANDIDATE_DEGREES = 5.0, 20.0
-BANDS_TO_NAME = 4  # with fewer on the dye, a shift and a tilt make almost anything fit
+BANDS_TO_NAME = 5  # with fewer on the dye, a shift and a tilt make almost anything fit
 MOST_CANDIDATES = 6
 PEAK_WITHIN_NM = 25.0
 UNCOMMON_DEGREES = 1.5  # how much better an uncommon dye must fit, to rank with a common one
@@ -105,15 +105,16 @@ def guess_stains(present: Sequence[Entry | None], degrees: Array | None, bands: 
     if degrees is None:
         return [Guess()] * len(present)
     usual = RGB_DEGREES if bands.is_rgb else CUBE_DEGREES
-    costs = np.minimum(2 * np.log1p((degrees / usual) ** 2), UNNAMED_COST)
+    apart = UNNAMED_COST + ABSENT_COST
+    costs = np.minimum(2 * np.log1p((degrees / usual) ** 2), apart)
     for row, stain in enumerate(present):
         if isinstance(stain, Stain):
-            costs[row] = UNNAMED_COST * (np.arange(len(STAINS)) != STAINS.index(stain))
+            costs[row] = apart * (np.arange(len(STAINS)) != STAINS.index(stain))
     column = {stain.name: index for index, stain in enumerate(STAINS)}
     readings = []
     for each in STAIN_SETS:
         cost = costs[:, [column[name] for name in each.stains]]
-        names = {row: each.stains[at] for row, at in best_pairs(cost) if cost[row, at] < UNNAMED_COST}
+        names = {row: each.stains[at] for row, at in best_pairs(cost) if cost[row, at] < apart}
         misfit = sum(costs[row, column[name]] for row, name in names.items())
         unmatched = UNNAMED_COST * (len(present) - len(names)) + ABSENT_COST * (len(each.stains) - len(names))
         readings.append((each.rarity + misfit + unmatched, names))

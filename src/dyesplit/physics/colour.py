@@ -47,7 +47,7 @@ def lamp_spectrum(light: str, nm: Array) -> Array:
 
 def _encoded(linear: Array) -> Array:
     linear = linear.clip(0, 1)
-    return np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
+    return np.asarray(np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055))
 
 
 def true_colour(transmittance: Array, wavelengths: Array | None, light: str | Array = "D65") -> Array:

@@ -176,7 +176,7 @@ def blob(canvas: Canvas, y: float, x: float, height: float, width: float) -> Arr
 
 def mouse(canvas: Canvas) -> Array:
     """The glow of a mouse seen from above, head up."""
-    parts = [(0.56, 0, 0.24, 0.15), (0.38, 0, 0.16, 0.115), (0.2, 0, 0.115, 0.075), (0.11, 0, 0.06, 0.03)]
+    parts = [(0.56, 0.0, 0.24, 0.15), (0.38, 0, 0.16, 0.115), (0.2, 0, 0.115, 0.075), (0.11, 0, 0.06, 0.03)]
     for side in (-1, 1):
         ear, arm, hand = (0.21, 0.085, 0.035, 0.035), (0.34, 0.14, 0.026, 0.06), (0.31, 0.19, 0.035, 0.017)
         thigh, foot = (0.7, 0.125, 0.07, 0.06), (0.79, 0.17, 0.05, 0.02)
