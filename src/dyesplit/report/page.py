@@ -1,0 +1,152 @@
+"""The HTML pages. Each is one file that needs no network and runs no script."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import imagecodecs
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dyesplit.io import read_plane
+from dyesplit.io.write import write_text
+from dyesplit.physics.density import average_optical_density
+from dyesplit.report import charts, pictures, record, wording
+from dyesplit.report.scales import brief
+from dyesplit.report.svg import Frame
+from dyesplit.report.view import View
+from dyesplit.vocabulary import Array
+
+if TYPE_CHECKING:
+    from dyesplit.result import Result
+
+STATUSES = ("failed", "doubtful", "unjudged", "reliable")
+LOSSLESS_PIXELS, THUMBNAIL = 96 * 96, 72
+
+
+@dataclass(frozen=True)
+class IndexEntry:
+    """One image of a batch, as plain data. `page` is relative to the index; `status` is one of STATUSES."""
+
+    name: str
+    page: str
+    status: str
+    summary: str
+    misfit: float = 0.0
+    thumbnail: str = ""
+
+    @classmethod
+    def failed(cls, name: str, message: str) -> IndexEntry:
+        return cls(name, "", "failed", message)
+
+
+def write_report(
+    result: Result, path: str | Path, *, photograph: str | Path | Array | None = None
+) -> IndexEntry:
+    """Write one image's page, and return its line for `write_index`.
+
+    The dyes are also laid over `photograph`, a file or array that shows the same field.
+    """
+    view, path = View.of(result), Path(path)
+    if isinstance(photograph, str | Path):
+        photograph = read_plane(photograph, use_palette=True)
+    model, title = view.model, str(result.image.name or path.stem)
+    before, after, judgement = pictures.before(view), pictures.after(view), wording.judge(view)
+    page = _render(
+        "report.html",
+        view=view,
+        model=model,
+        title=title,
+        description=record.description(result),
+        judgement=judgement,
+        notes=result.notes,
+        before=before,
+        after=after,
+        maps=pictures.maps(view),
+        densities=average_optical_density(model.spectra, view.maps[:, view.sound])
+        if model.modality == "brightfield"
+        else None,
+        overlays=[] if photograph is None else pictures.overlays(view, np.asarray(photograph)),
+        spectra=charts.spectra_chart(model),
+        scree=charts.scree_chart(model),
+        classification=pictures.classification(view),
+        about_residual=wording.about_residual(view),
+        residual=pictures.residual(view),
+        residual_by_band=charts.residual_chart(model, view.residual, view.sound.sum()),
+        left_out=wording.left_out(view),
+        flagged=pictures.flagged(view, before),
+        methods=record.methods_sentence(model),
+        settings=record.settings(model),
+    )
+    write_text(path, page)
+    step = -(-max(view.flags.shape) // THUMBNAIL)
+    thumbnail = (before if model.modality == "brightfield" else after).pixels[::step, ::step]
+    summary = " ".join(judgement.concerns or [judgement.found])
+    return IndexEntry(title, path.name, judgement.status, summary, view.misfit, _jpeg(thumbnail))
+
+
+def write_index(path: str | Path, entries: Iterable[IndexEntry]) -> None:
+    """Write a batch's index: failures, then doubtful images with the worst fit first, then the rest."""
+    ranked = sorted(
+        entries, key=lambda each: (STATUSES.index(each.status), -each.misfit * (each.status == "doubtful"))
+    )
+    counts = Counter(entry.status.replace("unjudged", "not judged") for entry in ranked)
+    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
+    write_text(
+        path, _render("index.html", title=wording.counted(len(ranked), "image"), tally=tally, entries=ranked)
+    )
+
+
+def notebook_html(result: Result) -> str:
+    """The top of the report, and the spectra, as a fragment whose styles touch nothing around it."""
+    view = View.of(result)
+    return _render(
+        "notebook.html",
+        view=view,
+        model=view.model,
+        judgement=wording.judge(view),
+        notes=result.notes,
+        before=pictures.before(view),
+        after=pictures.after(view),
+        spectra=charts.spectra_chart(view.model),
+    )
+
+
+def _jpeg(pixels: Array) -> str:
+    encoded = imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), level=88, subsampling="444")
+    return "data:image/jpeg;base64," + b64encode(encoded).decode()
+
+
+def _data_uri(pixels: Array, exact: bool) -> str:
+    if not exact and pixels[..., 0].size > LOSSLESS_PIXELS:
+        return _jpeg(pixels)
+    return (
+        "data:image/png;base64,"
+        + b64encode(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1)).decode()
+    )
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("dyesplit.report")
+    templates = Environment(
+        loader=loader,
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(brief=brief, data_uri=_data_uri, sentence=wording.sentence)
+    templates.globals.update(Frame=Frame, trust=wording.trust, about_component=wording.about_component)
+    return templates
+
+
+def _render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)

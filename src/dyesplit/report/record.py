@@ -1,0 +1,73 @@
+"""What was done to the image, for someone who must repeat or publish it."""
+
+from __future__ import annotations
+
+import platform
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from dyesplit import __version__
+from dyesplit.report.scales import brief
+from dyesplit.report.wording import counted, listed
+
+if TYPE_CHECKING:
+    from dyesplit.model import Model
+    from dyesplit.result import Result
+
+SOLVED_BY = {
+    "nnls": "non-negative least squares",
+    "least-squares": "least squares",
+    "weighted": "non-negative least squares weighted for shot noise",
+}
+
+
+def description(result: Result) -> str:
+    image = result.image
+    parts = [result.model.modality.capitalize(), f"{image.sizes['x']:,} × {image.sizes['y']:,} pixels"]  # noqa: RUF001
+    if size := image.attrs.get("pixel_size_um"):
+        parts[-1] += f" of {brief(size)} µm"
+    parts += [f"{image.sizes[axis]} in {axis}" for axis in image.dims[1:-2]]
+    return " · ".join([*parts, "RGB" if result.model.is_rgb else counted(image.sizes["band"], "band")])
+
+
+def methods_sentence(model: Model) -> str:
+    signal = (
+        "converted to optical density"
+        if model.modality == "brightfield"
+        else "corrected for the camera offset"
+    )
+    into = f" into {counted(len(model.names), 'component')} ({listed(model.names)})" if model.names else ""
+    return (
+        f"Images ({counted(int(model.used.sum()), 'band')}) were {signal} and linearly unmixed{into} with "
+        f"dyesplit {__version__} (method: {model.method}); amounts were computed for each pixel by {SOLVED_BY[model.solver]}."
+    )
+
+
+def settings(model: Model) -> dict[str, str]:
+    low, high = (
+        brief(level) for level in (model.baseline[model.used].min(), model.baseline[model.used].max())
+    )
+    return {
+        "method": model.method,
+        **{
+            name.replace("_", " "): _plain(value)
+            for name, value in model.settings.items()
+            if value is not None
+        },
+        "solver": model.solver,
+        "white level" if model.modality == "brightfield" else "offset": low
+        if low == high
+        else f"{low} to {high}",
+        "versions": _versions(),
+    }
+
+
+def _plain(value: object) -> str:
+    return ", ".join(map(str, value)) or "none" if isinstance(value, list | tuple) else str(value)
+
+
+@cache
+def _versions() -> str:
+    libraries = (f"{name} {version(name)}" for name in ("NumPy", "SciPy", "Numba"))
+    return ", ".join([f"dyesplit {__version__}", f"Python {platform.python_version()}", *libraries])

@@ -1,0 +1,140 @@
+"""One plane of a result, in memory and small enough to show, whatever the size of the image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from dyesplit.io import read_reduced
+from dyesplit.maps import Flag
+from dyesplit.model import Model
+from dyesplit.physics.signal import signal_from_raw
+from dyesplit.report.scales import ScaleBar, scale_bar
+from dyesplit.result import Result, solve
+from dyesplit.vocabulary import Array, silent
+
+LONGEST = 900  # pixels
+MOST_VALUES = 2**23  # pixels times bands
+FAINT_DENSITY = (
+    0.15  # a paler slide's residual is measured against this, or a blank one would seem to fit badly
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """`signal` and `residual` are (band, y, x); the residual is 0 in flagged pixels and left-out bands."""
+
+    model: Model
+    signal: Array
+    maps: Array
+    residual: Array
+    flags: Array
+    classification: Array | None
+    flag_shares: dict[Flag, float]  # of all pixels, or of those shown if the image is lazy
+    full_shape: tuple[int, int]
+    scale_bar: ScaleBar
+    extent: str  # which part of the image this is, unless all of it
+
+    @classmethod
+    def of(cls, result: Result) -> View:
+        *_, height, width = result.image.shape
+        step = ceil(
+            max(max(height, width) / LONGEST, (len(result.image) * height * width / MOST_VALUES) ** 0.5)
+        )
+        plane = _plane(result, step)
+        small = _reduced(result, plane, step)
+        model, maps, flags = result.model, np.ascontiguousarray(small.maps), np.ascontiguousarray(small.flags)
+        signal = signal_from_raw(
+            np.ascontiguousarray(small.image), model.modality, np.asarray(model.baseline)
+        )
+        signal[~model.used], signal[:, flags & (Flag.NOT_FINITE | Flag.OUTSIDE).value > 0] = 0, 0
+        np.nan_to_num(signal, copy=False, posinf=0, neginf=0)
+        residual = signal - np.tensordot(model.spectra.T.astype(np.float32), maps, 1)
+        residual[~model.used], residual[:, flags != 0] = 0, 0
+
+        counted = flags if result.flags.chunks else result.flags.values
+        marked = counted[counted != 0]
+        shares = {
+            flag: count / counted.size for flag in Flag if (count := np.count_nonzero(marked & flag.value))
+        }
+        extent = [f"{axis} = {at} (of 0 to {result.image.sizes[axis] - 1})" for axis, at in plane.items()]
+        extent += [f"reduced to {flags.shape[1]} pixels across"] * (flags.shape != (height, width))
+        return cls(
+            model,
+            signal,
+            maps,
+            residual,
+            flags,
+            small.classification,
+            shares,
+            (height, width),
+            scale_bar(width, result.image.attrs.get("pixel_size_um")),
+            f"Pictures and figures are of the image {'at ' * bool(plane)}{', '.join(extent)}."
+            if extent
+            else "",
+        )
+
+    @property
+    def dyes(self) -> list[int]:
+        return [index for index, kind in enumerate(self.model.kinds) if kind == "dye"]
+
+    @cached_property
+    def sound(self) -> Array:
+        return np.asarray(self.flags == 0)
+
+    @cached_property
+    def unexplained(self) -> float:
+        """The residual's size as a share of the signal's."""
+        return float(np.sqrt(_product(self.residual, self.residual) / self._signal_power))
+
+    @cached_property
+    def misfit(self) -> float:
+        """The same without the noise, which does not carry over from a pixel to the one below."""
+        return float(
+            np.sqrt(max(_product(self.residual[:, 1:], self.residual[:, :-1]), 0) / self._signal_power)
+        )
+
+    @cached_property
+    def _signal_power(self) -> float:
+        faint = (
+            FAINT_DENSITY**2
+            * self.model.used.sum()
+            * self.sound.sum()
+            * (self.model.modality == "brightfield")
+        )
+        return float(max(_product(self.signal * self.sound, self.signal), faint)) or 1.0
+
+
+def _product(first: Array, second: Array) -> float:
+    return float(np.einsum("byx,byx->", first, second, dtype=float))
+
+
+def _plane(result: Result, step: int) -> dict[str, int]:
+    """Of a stack, the plane with the most dye; or the middle one, if finding that would mean reading them all."""
+    axes, shape = map(str, result.flags.dims[:-2]), result.flags.shape[:-2]
+    if result.maps.chunks or not shape:
+        return {axis: size // 2 for axis, size in zip(axes, shape, strict=True)}
+    dyes = np.array(result.kinds, str) == "dye"
+    totals = result.maps.values[..., ::step, ::step].sum(axis=(-2, -1))[dyes].sum(axis=0)
+    return dict(zip(axes, map(int, np.unravel_index(totals.argmax(), shape)), strict=True))
+
+
+def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
+    """Every so many pixels of a plane, from a stored pyramid level if there is one."""
+    if not result.image.chunks:
+        return result.isel(**plane, y=slice(None, None, step), x=slice(None, None, step))
+    longest = ceil(max(result.flags.shape[-2:]) / step)
+    level = read_reduced(result.image, longest // 2)
+    image = result.image if level is None else level
+    every = slice(None, None, ceil(max(image.shape[-2:]) / longest))
+    small = image.isel(plane).isel(y=every, x=every).compute()
+    mask = getattr(result, "mask", None)
+    return solve(result.model, small, None if mask is None else resized(mask, small.shape[1:]), silent)
+
+
+def resized(plane: Array, shape: tuple[int, ...]) -> Array:
+    """A (y, x, ...) array at another (y, x) size, by nearest neighbour."""
+    return plane[np.ix_(*(np.arange(new) * old // new for new, old in zip(shape, plane.shape, strict=False)))]

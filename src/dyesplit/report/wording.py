@@ -1,0 +1,114 @@
+"""What was found, and whether to trust it, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dyesplit.maps import Flag
+from dyesplit.report.charts import band_names
+from dyesplit.report.pictures import FLAGS
+from dyesplit.report.view import View
+from dyesplit.vocabulary import AUTOFLUORESCENCE
+
+if TYPE_CHECKING:
+    from dyesplit.model import Model
+
+POOR_FIT = 0.15  # of the signal, left over as a pattern
+OPENINGS = ("a ", "it ", "its ", "the ", "spectra ")
+MANY_SATURATED = 0.01  # of the pixels
+
+
+@dataclass(frozen=True)
+class Judgement:
+    status: str
+    found: str
+    concerns: list[str]
+    conclusion: str
+
+
+def trust(reliable: bool | None) -> str:
+    return "unjudged" if reliable is None else "reliable" if reliable else "doubtful"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[str], conjunction: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def sentence(text: str) -> str:
+    """Give a capital and a full stop, but leave the case of a name like mCherry."""
+    if text.startswith(OPENINGS):
+        text = text[0].upper() + text[1:]
+    return text if not text or text.endswith(".") else text + "."
+
+
+def percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{share:.1%}"
+
+
+def judge(view: View) -> Judgement:
+    """Weigh the model's verdicts together with how well it fits this one image."""
+    model, noun = view.model, "stain" if view.model.modality == "brightfield" else "dye"
+    dyes = [model.names[index] for index in view.dyes]
+    found = f"Found {counted(len(dyes), noun)}: {listed(dyes)}" if dyes else f"Found no {noun}"
+    others = ["autofluorescence"] * (AUTOFLUORESCENCE in model.kinds)
+    others += [counted(model.kinds.count("artifact"), "artifact")] * ("artifact" in model.kinds)
+    found += f", {'as well as' if dyes else 'only'} {listed(others)}." if others else "."
+
+    concerns = []
+    if doubted := [model.names[index] for index in view.dyes if model.verdicts[index].reliable is False]:
+        concerns.append(f"Do not rely on {listed(doubted, 'or')} without a further check.")
+    if view.misfit > max(POOR_FIT, view.unexplained / 2**0.5):  # and above the noise
+        concerns.append(
+            f"The spectra leave a pattern of {view.misfit:.0%} of the signal: a {noun} may be missing."
+        )
+    if (saturated := view.flag_shares.get(Flag.SATURATED, 0)) > MANY_SATURATED:
+        concerns.append(f"{percent(saturated)} of the pixels are saturated, and amounts there are wrong.")
+    if not view.sound.any():
+        concerns.append("No pixel could be measured.")
+
+    if concerns:
+        return Judgement("doubtful", found, concerns, "")
+    if not dyes:
+        return Judgement("unjudged", found, [], f"If you expected one, give the {noun}s' number or names.")
+    if any(model.verdicts[index].reliable is None for index in view.dyes):
+        return Judgement(
+            "unjudged", found, [], "These spectra were not judged: check the maps and the residual."
+        )
+    return Judgement(
+        "reliable", found, [], f"Every {noun}'s spectrum is well determined, and they fit this image."
+    )
+
+
+def about_component(model: Model, index: int) -> str:
+    parts = [sentence(model.verdicts[index].reason)]
+    if candidates := model.candidates[index]:
+        parts.append(f"It could be {listed(candidates, 'or')}.")
+    return " ".join(parts)
+
+
+def about_residual(view: View) -> str:
+    return (
+        f"The residual is the image less everything that was found. Its size is {percent(view.unexplained)} of "
+        f"the signal's; without the noise, {percent(view.misfit)}. Grain is harmless, even where it follows "
+        "bright parts. A smooth shape of its own points to a missing component."
+    )
+
+
+def left_out(view: View) -> list[str]:
+    model, names = view.model, band_names(view.model)
+    bands = [
+        f"Band {band}{'' if model.wavelengths is None else f' ({names[band]} nm)'}: {sentence(reason)}"
+        for band, reason in sorted(model.excluded.items())
+    ]
+    pixels = [
+        f"Pixels that are {FLAGS[flag][0]}: {percent(share)}." for flag, share in view.flag_shares.items()
+    ]
+    return (bands or ["Every band was used."]) + (
+        pixels or [f"Every pixel {'shown ' * bool(view.extent)}could be measured."]
+    )
