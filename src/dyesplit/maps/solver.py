@@ -2,53 +2,35 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
-from dyesplit.kernels import kernel
-from dyesplit.maps.flags import Flag
-from dyesplit.physics.signal import signal_from_raw
+from dyesplit.errors import InputError
+from dyesplit.kernels import in_parallel
+from dyesplit.maps.block import solve_block, workspace
+from dyesplit.maps.flags import thresholds
+from dyesplit.maps.lanes import LANES, aligned_rows
+from dyesplit.maps.problem import pose
+from dyesplit.maps.weighting import spectrum_products
 from dyesplit.vocabulary import Array, Modality
 
 SOLVERS = ("nnls", "least-squares", "weighted")
 
-
-@kernel
-def _solve(gram: Array, projections: Array, signed: Array, maps: Array) -> None:
-    k = len(gram)
-    table, free = np.empty((k, k + 1)), np.empty(k, np.bool_)
-    for p in range(projections.shape[1]):
-        for i in range(k):
-            free[i] = False
-            table[i, k] = projections[i, p]
-            for j in range(k):
-                table[i, j] = gram[i, j]
-        for _ in range(50 * k):
-            pivot = -1
-            for i in range(k):
-                if free[i]:
-                    wrong = table[i, k] < 0 and not signed[i]
-                else:
-                    wrong = table[i, k] > 0 or signed[i]
-                if wrong:
-                    pivot = i
-            if pivot < 0:
-                break
-            inverse = 1 / table[pivot, pivot]
-            table[pivot, pivot] = 1
-            for j in range(k + 1):
-                table[pivot, j] *= inverse
-            for i in range(k):
-                if i != pivot:
-                    factor, table[i, pivot] = table[i, pivot], 0
-                    for j in range(k + 1):
-                        table[i, j] -= factor * table[pivot, j]
-            free[pivot] = not free[pivot]
-        for i in range(k):
-            maps[i, p] = table[i, k] if free[i] else 0
+_BLOCK_VALUES = 2 ** int(
+    __import__("os").environ.get("BV", 17)
+)  # stays in cache, yet dwarfs the cost of a call from Python
 
 
 class MapSolver:
-    """Turns raw (band, ..., y, x) pixels into maps and flags."""
+    """Turns raw pixels into maps and flags, each pixel from its own values alone.
+
+    `spectra` is (K, B). The rest have a value per band: `baseline` is the offset or white level,
+    `weights` multiply the residual (0 leaves a band out), and a fluorescence signal's variance is
+    gain * signal + read. `signed` marks the components that may be negative. Fluorescence at or
+    above `ceiling` is saturated. docs/maps.md describes the solvers and the flags.
+    """
 
     def __init__(
         self,
@@ -63,31 +45,69 @@ class MapSolver:
         read: Array | None = None,
         ceiling: float = np.inf,
     ) -> None:
-        k, n_bands = spectra.shape
-        weights = np.ones(n_bands) if weights is None else np.asarray(weights, float)
-        self.used = weights > 0
-        self.modality, self.baseline, self.ceiling, self.read = modality, np.asarray(baseline), ceiling, read
-        self.weighted = (spectra * weights**2)[:, self.used]
-        self.gram = self.weighted @ spectra[:, self.used].T
-        self.gram += np.diag(1e-10 * self.gram.diagonal() + 1e-100)
-        self.signed = np.zeros(k, bool) if signed is None else np.array(signed, bool)
-        self.signed |= solver == "least-squares"
+        if solver not in SOLVERS:
+            raise InputError(f"there is no solver {solver!r}; choose one of {', '.join(SOLVERS)}")
+        self._n_components, self._n_bands = np.shape(spectra)
+        self._ceiling, self._noise_known = ceiling, read is not None
+        # The kernel needs a component, and one with no spectrum changes nothing.
+        spectra = np.asarray(spectra, float) if self._n_components else np.zeros((1, self._n_bands))
+        baseline, weights = self._per_band(baseline, 0), self._per_band(weights, 1)
+        used = (weights > 0) & (baseline > 0 if modality == "brightfield" else True)
+        if not used.any() or not np.isfinite([baseline, weights, *spectra])[:, used].all():
+            raise InputError(
+                "maps need a band in use, with finite spectra and offset or white level; check them"
+            )
+        unbounded = np.full(len(spectra), solver == "least-squares")
+        unbounded[: self._n_components] |= signed is not None and np.asarray(signed, bool)
+        self._problem = pose(
+            spectra,
+            baseline,
+            np.where(used, weights, 0),
+            unbounded,
+            self._per_band(gain, read is None),  # with neither, pure shot noise of any gain
+            self._per_band(read, 0),
+            brightfield=modality == "brightfield",
+            reweighted=solver == "weighted",
+        )
+
+    def _per_band(self, values: Array | None, default: float) -> Array:
+        return np.full(self._n_bands, default if values is None else values, float)
 
     def __call__(self, pixels: Array) -> tuple[Array, Array]:
-        raw, baseline = pixels.reshape(len(pixels), -1)[self.used], self.baseline[self.used]
-        flags = np.zeros(raw.shape[1], np.uint8)
-        if self.modality == "brightfield":
-            flags[(raw <= 0).any(0)] = Flag.SATURATED
-        else:
-            top = np.iinfo(raw.dtype).max if raw.dtype.kind in "iu" else np.inf
-            flags[(raw >= min(top, self.ceiling)).any(0)] = Flag.SATURATED
-        if self.modality == "brightfield" or (
-            self.read is not None and (baseline > 5 * np.sqrt(self.read[self.used])).any()
-        ):
-            flags[~raw.any(0)] = Flag.OUTSIDE
-        flags[~np.isfinite(raw).all(0)] = Flag.NOT_FINITE
-        signal = signal_from_raw(raw, self.modality, baseline)
-        signal[:, flags > 1] = 0
-        maps = np.empty((len(self.gram), len(flags)), np.float32)
-        _solve(self.gram, self.weighted @ signal, self.signed, maps)
-        return maps.reshape(len(maps), *pixels.shape[1:]), flags.reshape(pixels.shape[1:])
+        """The float32 maps (K, ...) and uint8 flags (...) of pixels (B, ...), of any dtype and strides."""
+        n_bands, *shape = pixels.shape
+        if n_bands != self._n_bands:
+            raise InputError(
+                f"the image has {n_bands} bands and the spectra {self._n_bands}; check band_axis"
+            )
+        problem, products = self._problem, spectrum_products(self._problem)
+        limits = thresholds(problem, pixels.dtype, self._ceiling, self._noise_known)
+        maps = np.empty((self._n_components, math.prod(shape)), np.float32)
+        flags = np.empty(math.prod(shape), np.uint8)
+        height = max(n_bands, len(problem.spectra) + 1)
+        size = max(min(_BLOCK_VALUES // height, len(flags)), LANES)
+        parts = list(_parts(pixels, size))
+
+        def solve(first: int, stop: int) -> None:
+            # An odd number of groups keeps the rows from competing for the same cache sets.
+            block = aligned_rows(height, (math.ceil(size / LANES) | 1) * LANES, np.float32)
+            work = workspace(problem)
+            with np.errstate(over="ignore", invalid="ignore"):  # such values are flagged
+                for start, part in parts[first:stop]:
+                    count = part.size // n_bands
+                    np.copyto(block[:n_bands, :count].reshape(part.shape), part, "unsafe")
+                    solve_block(problem, products, limits, block, work, maps, flags, start, count)
+
+        in_parallel(solve, len(parts))
+        return maps.reshape(len(maps), *shape), flags.reshape(shape)
+
+
+def _parts(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array]]:
+    """Views of at most `size` pixels that cover (B, ...) in order, each with its first pixel's number."""
+    length, each = pixels.shape[1], math.prod(pixels.shape[2:])
+    if each > size:
+        for index in range(length):
+            yield from _parts(pixels[:, index], size, start + index * each)
+    elif each:
+        for index in range(0, length, size // each):
+            yield start + index * each, pixels[:, index : index + size // each]

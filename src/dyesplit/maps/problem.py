@@ -1,0 +1,85 @@
+"""A model's spectra and noise, as the tables that the kernel reads."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dyesplit.vocabulary import Array
+
+# Past this condition number of the Gram matrix, float32 would lose the maps' fourth digit.
+_FLOAT32_CONDITION = 1e3
+RIDGE = 1e-12  # makes the minimum unique where spectra are dependent
+_NEGLIGIBLE = 1e-7  # float32 spectra that differ by less are one spectrum
+
+
+class Problem(NamedTuple):
+    """K components in the B bands that are used.
+
+    Signal, spectra and noise are weighted, and each spectrum has length 1. The dtype of the tables is
+    the precision of the solve.
+    """
+
+    bands: Array  # (B,) positions among the image's bands
+    baseline: Array  # (B,)
+    weights: Array  # (B,)
+    gain: Array  # (B,) variance = gain * signal + read
+    read: Array  # (B,)
+    spectra: Array  # (K, B)
+    mixing: Array  # (B, K) its transpose
+    unmixing: Array  # (K, B) the pseudo-inverse of mixing
+    gram: Array  # (K, K)
+    freedom: Array  # (B,) the share of a spike in each band that no spectrum can explain
+    lower: Array  # (K,) 0, or minus infinity for a signed component
+    to_units: Array  # (K,) turns amounts of these spectra into amounts of the model's
+    rounding: float
+    brightfield: bool
+    bounded: bool
+    reweighted: bool
+
+
+def pose(
+    spectra: Array,
+    baseline: Array,
+    weights: Array,
+    signed: Array,
+    gain: Array,
+    read: Array,
+    *,
+    brightfield: bool,
+    reweighted: bool,
+) -> Problem:
+    """Scale a model so that neither its units nor the data's matter to the solve."""
+    bands = np.flatnonzero(weights)
+    weights = weights[bands] / weights.max()
+    spectra = spectra[:, bands] * weights
+    lengths = np.linalg.norm(spectra, axis=1)
+    to_units = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    spectra *= to_units[:, None]
+    spectra[abs(spectra) < RIDGE] = 0  # subnormal products are slow
+    unmixing = np.linalg.pinv(spectra.T, _NEGLIGIBLE)
+    gram = spectra @ spectra.T
+    np.fill_diagonal(gram, 1 + RIDGE)
+    precision = np.float32 if np.linalg.cond(gram) < _FLOAT32_CONDITION else np.float64
+    tables = {
+        "baseline": baseline[bands],
+        "weights": weights,
+        "gain": gain[bands] * weights,
+        "read": read[bands] * weights**2,
+        "spectra": spectra,
+        "mixing": spectra.T,
+        "unmixing": unmixing,
+        "gram": gram,
+        "freedom": 1 - (spectra * unmixing).sum(axis=0),
+        "lower": np.where(signed, -np.inf, 0),
+        "to_units": to_units,
+    }
+    return Problem(
+        bands=bands,
+        **{name: np.array(table, precision, order="C") for name, table in tables.items()},
+        rounding=2 * float(np.finfo(precision).eps),
+        brightfield=brightfield,
+        bounded=not signed.all(),
+        reweighted=reweighted,
+    )
