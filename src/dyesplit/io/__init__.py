@@ -1,6 +1,19 @@
 """Images and spectra from files, all in one form."""
 
-from dyesplit.io.images import as_image, list_series, read, read_plane, read_reduced
+from dyesplit.io.arrays import as_image
+from dyesplit.io.formats.folder import image_paths
+from dyesplit.io.images import image_name, list_series, read, read_plane, read_reduced
 from dyesplit.io.series import SeriesInfo
+from dyesplit.io.spectra import read_spectra
 
-__all__ = ["SeriesInfo", "as_image", "list_series", "read", "read_plane", "read_reduced"]
+__all__ = [
+    "SeriesInfo",
+    "as_image",
+    "image_name",
+    "image_paths",
+    "list_series",
+    "read",
+    "read_plane",
+    "read_reduced",
+    "read_spectra",
+]

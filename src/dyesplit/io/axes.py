@@ -35,15 +35,19 @@ def name_axes(labels: Sequence[str], shape: Shape, band_axis: int | str | None =
     return [names[axis] for axis in range(len(shape))]
 
 
-def no_band_axis(labels: Sequence[str], shape: Shape) -> InputError:
-    """The refusal of an image in which `name_axes` found no bands."""
-    if sum(size > 1 for size in shape) <= 2:
-        return InputError("the image has one band, and separating dyes takes at least 2; give all its bands")
-    axes = ", ".join(
-        f"{axis} ({size})" if label.lower() in _UNLABELLED else f"{axis} ({label.lower()}: {size})"
-        for axis, (label, size) in enumerate(zip(labels, shape, strict=True))
+def is_one_band(labels: Sequence[str], shape: Shape) -> bool:
+    """Whether an image has no band axis, nor an unlabelled one that could be it."""
+    named = zip(labels, name_axes(labels, shape), shape, strict=True)
+    return not any(
+        size > 1 and (name == "band" or (label.lower() in _UNLABELLED and name not in ("y", "x")))
+        for label, name, size in named
     )
-    return InputError(f"it has one band, or no clear band axis, among axes {axes}; name it with band_axis")
+
+
+def squarer_end(shape: Sequence[int]) -> float:
+    """How many times nearer to a square the first two of three axes are than the last two."""
+    first, middle, last = shape
+    return max(middle / last, last / middle) / max(first / middle, middle / first)
 
 
 def _likely_band(labels: list[str], shape: Shape) -> int | None:
@@ -52,15 +56,17 @@ def _likely_band(labels: list[str], shape: Shape) -> int | None:
         if label in labels and labels.index(label) in long:
             return labels.index(label)
     unlabelled = [axis for axis in long if labels[axis] == "?"]
-    if "y" in labels and "x" in labels:
+    if "x" in labels:
         return unlabelled[0] if len(unlabelled) == 1 else None
     if len(long) < 3:
         return None
-    *before, last = (shape[axis] for axis in long)
-    if last in (3, 4):
+    sizes = [shape[axis] for axis in long]
+    if sizes[-1] in (3, 4):
         return long[-1]
     # (512, 512, 31) is far more likely to hold 31 bands than 512: ask.
-    return long[0] if len(long) == 3 and 2 * last > min(before) else None
+    if len(long) > 3 or (sizes[0] > min(sizes[-1], 32) and squarer_end(sizes) > 1.5):
+        return None
+    return long[0]
 
 
 def _chosen_band(labels: list[str], shape: Shape, band_axis: int | str) -> int:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from dyesplit.io.pixels import Pixels, Window
 from dyesplit.io.series import Series
@@ -29,15 +29,19 @@ def _copy(indices: Pixels, palette: Array, window: Window, out: Array) -> None:
     out[...] = palette[:, window[2]][indices.read(window[:2])]
 
 
-def is_alpha(image: Any, band: int, *, declared: bool = False) -> bool:
-    """Whether a band of a (band, ..., y, x) array holds opacity, judged at the image's centre.
+def without_alpha(image: xr.DataArray, *, declared: bool = False) -> xr.DataArray:
+    """Drop the last of four nameless bands if a grid of its values looks like opacity.
 
     A TIFF's word for it (`declared`) is not enough: libraries label any fourth band as alpha.
     """
-    centre = (slice(max(size // 2 - 64, 0), size // 2 + 64) for size in image.shape[-2:])
-    values = np.asarray(image[(band, *[0] * (image.ndim - 3), *centre)])
+    if len(image) != 4 or {"wavelength", "band_name"} & set(image.coords):
+        return image
+    centre = (slice(max(size // 2 - 1024, 0), size // 2 + 1024) for size in image.shape[-2:])
+    middle = image.data[(3, *[0] * (image.ndim - 3), *centre)]
+    values = np.asarray(middle[:: 1 + middle.shape[0] // 64, :: 1 + middle.shape[1] // 64])
     peak = values.max()
-    if peak not in ((1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)):
-        return bool(declared and peak == values.min())
-    opaque = values == peak
-    return bool(opaque.mean() > 0.9 or (opaque | (values == 0)).all())
+    at_peak = values == peak
+    if peak in ((1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)):
+        is_cut_out = (at_peak | (values == 0)).all() and (declared or at_peak.mean() > 0.25)
+        return image[:3] if is_cut_out or at_peak.mean() > 0.9 else image
+    return image[:3] if declared and peak > 0 and at_peak.all() else image

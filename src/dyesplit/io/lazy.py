@@ -1,84 +1,72 @@
-"""Stored pixels as an array with the bands first: in memory when small, else a Dask array."""
+"""A large image as a Dask array whose windows cost little more than their own pixels."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
+import dask.array as da
 import numpy as np
 
-from dyesplit.io.pixels import Pixels, Shape
-from dyesplit.vocabulary import Array
+from dyesplit.io.pixels import Shape
+from dyesplit.io.unpack import unpacked
+from dyesplit.io.view import View
 
-if TYPE_CHECKING:
-    import dask.array
-
-_CHUNK_BYTES = 2**24  # a chunk is doubled until it reaches one of these
+_CHUNK_BYTES = 2**24  # a chunk is doubled until it reaches this, or _CHUNK_PIXELS
 _CHUNK_PIXELS = 2**22
+_UNPACK_BYTES = 2**26  # stored blocks that would make a chunk larger than this are unpacked
 
 
-@dataclass(frozen=True)
-class BandsFirst:
-    """An array-like view of `pixels`: axes `order` (band, ..., y, x), and only these `bands`."""
+class FileArray(da.Array):
+    """Slicing this narrows what is read. Dask alone would read every chunk that a slice touches."""
 
-    pixels: Pixels
-    order: Sequence[int]
-    bands: Sequence[int]
+    view: View
+    levels: Sequence[View] = ()
 
-    @property
-    def shape(self) -> Shape:
-        return (len(self.bands), *(self.pixels.shape[axis] for axis in self.order[1:]))
+    def __getitem__(self, key: Any) -> da.Array:
+        sliced: da.Array = super().__getitem__(key)
+        parts = key if isinstance(key, tuple) else (key,)
+        if sliced is self or any(part is None or isinstance(part, da.Array) for part in parts):
+            return sliced
+        parts = da.slicing.normalize_index(parts, self.shape)
+        if not sliced.size or any(isinstance(part, slice) and (part.step or 1) < 0 for part in parts):
+            return sliced
+        view = self.view.narrowed([int(part) if np.isscalar(part) else part for part in parts])  # type: ignore[arg-type]
+        return _from_view(view, sliced.chunks, f"read-{sliced.name}") if view.ndim else sliced
 
-    @property
-    def ndim(self) -> int:
-        return len(self.order)
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.pixels.dtype.newbyteorder("=")
+def lazy_array(view: View, levels: Sequence[View] = ()) -> FileArray:
+    """A (band, ..., y, x) view in chunks that hold every band of a whole number of stored blocks."""
+    if prod(_chunk(view)) * view.dtype.itemsize > _UNPACK_BYTES:
+        view = replace(view, pixels=unpacked(view.pixels))
+    array = _from_view(view, _chunk(view), f"read-{uuid4().hex}")
+    array.levels = levels
+    return array
 
-    def __getitem__(self, key: tuple[int | slice, ...]) -> Array:
-        """Read the box that holds what integers and slices ask for, and cut that out of it."""
-        key += (slice(None),) * (self.ndim - len(key))
-        picks = [range(size)[part] for size, part in zip(self.shape, key, strict=True)]
-        wanted: list[Sequence[int]] = [range(p, p + 1) if isinstance(p, int) else p for p in picks]
-        wanted[0] = [self.bands[band] for band in wanted[0]]
-        if all(wanted):
-            spans = {axis: slice(min(w), max(w) + 1) for axis, w in zip(self.order, wanted, strict=True)}
-            box = self.pixels.read(
-                tuple(spans.get(axis, slice(0, 1)) for axis in range(len(self.pixels.shape)))
-            )
-            box = np.moveaxis(box, self.order, range(self.ndim))
-            box = box.reshape(box.shape[: self.ndim])
-            box = box[(slice(None), *(slice(None, None, getattr(pick, "step", 1)) for pick in picks[1:]))]
-            bands = np.subtract(wanted[0], min(wanted[0]))
-            box = box if np.array_equal(bands, range(len(box))) else box[bands]
-        else:
-            box = np.empty([len(indices) for indices in wanted], self.dtype)
-        return box[tuple(0 if isinstance(pick, int) else slice(None) for pick in picks)]
 
-    def chunks(self) -> Shape:
-        """All bands of a whole number of stored blocks, as square as those allow."""
-        band, *others, y, x = self.order
-        shape, chunk = self.pixels.shape, list(self.pixels.grain)
-        band_bytes = shape[band] * self.dtype.itemsize
-        chunk[band] = 1
-        while prod(chunk) < min(_CHUNK_PIXELS, _CHUNK_BYTES / band_bytes):
-            growing = sorted((x, y), key=chunk.__getitem__) + others[::-1]
-            axis = next((axis for axis in growing if chunk[axis] < shape[axis]), None)
-            if axis is None:
-                break
-            chunk[axis] = min(2 * chunk[axis], shape[axis])
-        return (len(self.bands), *(chunk[axis] for axis in self.order[1:]))
+def _from_view(view: View, chunks: Any, name: str) -> FileArray:
+    meta = np.empty((0,) * view.ndim, view.dtype)
+    plain = da.from_array(view, chunks, name=name, meta=meta)
+    array = FileArray(plain.dask, name, plain.chunks, meta=meta)
+    array.view = view
+    return array
 
-    def to_dask(self) -> dask.array.Array:
-        import dask.array
 
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        array: dask.array.Array = dask.array.from_array(
-            self, self.chunks(), name=f"read-{uuid4().hex}", fancy=False, meta=meta
-        )
-        return array
+def _chunk(view: View) -> Shape:
+    pixels = view.pixels
+    band, *others = (axis for axis, pick in view.picks.items() if not isinstance(pick, int))
+    chunk = {axis: min(pixels.grain[axis], pixels.shape[axis]) for axis in others}
+    enough = min(_CHUNK_PIXELS, _CHUNK_BYTES / (pixels.shape[band] * view.dtype.itemsize))
+    fastest_first = sorted(others, reverse=not pixels.column_major)
+    plane = others[-2:]
+    is_tiled = all(chunk[axis] > 1 for axis in plane)
+    while prod(chunk.values()) < enough:
+        squarest_first = sorted(plane[::-1], key=chunk.__getitem__) if is_tiled else []
+        growing = [axis for axis in squarest_first + fastest_first if chunk[axis] < pixels.shape[axis]]
+        if not growing:
+            break
+        chunk[growing[0]] = min(2 * chunk[growing[0]], pixels.shape[growing[0]])
+    return (view.shape[0], *chunk.values())

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
@@ -12,8 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from dyesplit.errors import InputError
-from dyesplit.io.faults import naming
+from dyesplit.io.faults import damaged, naming
 from dyesplit.vocabulary import Array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -25,80 +25,72 @@ Item = TypeVar("Item")
 class Pixels:
     """An array in a file. It holds no open handle, so it can be sent to another process.
 
-    `copy(window, out)` fills `out` from one slice per axis, each with a start and a stop but no step.
-    `grain` is the shape of the blocks that the file stores together: tiles, strips, rows or planes.
+    `copy(window, out)` fills `out` from one slice per axis, each with a start, a stop and a positive
+    step. `grain` is the shape of what has to be decoded together: a tile, a strip, a plane, or one value.
     """
 
     shape: Shape
     dtype: np.dtype[Any]
     grain: Shape
     copy: Callable[[Window, Array], None]
+    column_major: bool = False
 
     def read(self, window: Window | None = None) -> Array:
-        """A window, or everything, in native byte order."""
-        window = window or tuple(slice(0, size) for size in self.shape)
-        out = np.empty([part.stop - part.start for part in window], self.dtype.newbyteorder("="))
+        """A window, or everything, in native byte order and in the file's own layout."""
+        window = window or tuple(slice(0, size, 1) for size in self.shape)
+        shape = [len(indices(part)) for part in window]
+        out = np.empty(shape, self.dtype.newbyteorder("="), "F" if self.column_major else "C")
         if out.size:
             self.copy(window, out)
         return out
 
 
-def share_out(work: Callable[[Item], None], items: Sequence[Item], out: Array) -> None:
-    """Do the work on every item, on all cores if `out`, which it fills, is large enough to gain."""
-
-    def run(start: int, stop: int) -> None:
-        for item in items[start:stop]:
-            work(item)
-
-    if out.nbytes < 2**20:
-        return run(0, len(items))
-    from dyesplit.kernels import in_parallel
-
-    in_parallel(run, len(items))
-    return None
+def indices(part: slice) -> range:
+    return range(part.start, part.stop, part.step or 1)
 
 
-def blocks(window: Window, grain: Shape) -> Iterator[tuple[Shape, Window, Window]]:
+def share_out(work: Callable[[Sequence[Item]], None], items: Sequence[Item], nbytes: int) -> None:
+    """Give each core a share of the items, if the bytes to be decoded are enough to gain by it."""
+    if len(items) < 2 or nbytes < 2**20:
+        work(items)
+    else:
+        from dyesplit.kernels import in_parallel
+
+        in_parallel(lambda start, stop: work(items[start:stop]), len(items))
+
+
+def blocks(window: Window, grain: Shape) -> list[tuple[Shape, Window, Window]]:
     """Each block that a window touches: its index, and their overlap in the block and in the window."""
 
     def along(part: slice, size: int) -> Iterator[tuple[int, slice, slice]]:
-        for index in range(part.start // size, -(-part.stop // size)):
-            origin = index * size
-            start, stop = max(part.start, origin), min(part.stop, origin + size)
-            yield index, slice(start - origin, stop - origin), slice(start - part.start, stop - part.start)
+        wanted, done = indices(part), 0
+        while done < len(wanted):
+            index, first = divmod(wanted[done], size)
+            inside = range(first, size, wanted.step)[: len(wanted) - done]
+            yield index, slice(first, inside[-1] + 1, part.step), slice(done, done := done + len(inside))
 
-    for overlaps in product(*map(along, window, grain)):
-        index, in_block, in_window = zip(*overlaps, strict=True)
-        yield index, in_block, in_window
+    return [tuple(zip(*overlaps, strict=True)) for overlaps in product(*map(along, window, grain))]  # type: ignore[misc]
 
 
 def raw(path: Path, offset: int, shape: Shape, dtype: np.dtype[Any], strides: Shape | None = None) -> Pixels:
     """Uncompressed values, in C order unless `strides` says otherwise."""
     strides = strides or tuple(dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
     length = dtype.itemsize + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    if (held := path.stat().st_size) < offset + length:
-        raise InputError(f"truncated: it has {held:,} bytes of {offset + length:,}; copy or export it again")
-    # Whole runs of a row or so keep a chunk's bytes together in the file.
-    slowest_long = max((stride for size, stride in zip(shape, strides, strict=True) if size > 1), default=0)
-    grain = tuple(
-        size if stride < min(slowest_long, 1024) else 1 for size, stride in zip(shape, strides, strict=True)
-    )
-    return Pixels(shape, dtype, grain, partial(_copy_raw, path, offset, length, shape, dtype, strides))
+    check_length(path, offset + length)
+    copy = partial(_copy_raw, path, offset, length, partial(np.ndarray, shape, dtype, strides=strides))
+    return Pixels(shape, dtype, (1,) * len(shape), copy, column_major=strides[0] < strides[-1])
 
 
 def _copy_raw(
-    path: Path,
-    offset: int,
-    length: int,
-    shape: Shape,
-    dtype: np.dtype[Any],
-    strides: Shape,
-    window: Window,
-    out: Array,
+    path: Path, offset: int, length: int, lay_out: Callable[[Array], Array], window: Window, out: Array
 ) -> None:
     # Mapped afresh for each window, so that the pages it touched do not stay resident.
-    mapped = np.memmap(path, np.uint8, "r", offset, length)
-    out[...] = np.ndarray(shape, dtype, mapped, strides=strides)[window]
+    out[...] = lay_out(np.memmap(path, np.uint8, "r", offset, length))[window]
+
+
+def check_length(path: Path, needed: int) -> None:
+    if (held := path.stat().st_size) < needed:
+        raise damaged(f"{path.name} has {held:,} bytes and needs {needed:,}")
 
 
 def whole(decode: Callable[[], Array], shape: Shape, dtype: np.dtype[Any]) -> Pixels:
@@ -114,34 +106,70 @@ def stacked(parts: Sequence[Pixels], counts: Shape) -> Pixels:
     """Parts of one shape, such as pages or files, in C order along leading axes of these sizes."""
     dtype = np.result_type(*{part.dtype for part in parts})
     grain = (1,) * len(counts) + max((part.grain for part in parts), key=prod)
-    return Pixels(counts + parts[0].shape, dtype, grain, partial(_copy_stacked, parts, counts))
+    numbers = np.arange(len(parts)).reshape(counts)
+    return Pixels(counts + parts[0].shape, dtype, grain, partial(_copy_stacked, parts, numbers))
 
 
-def _copy_stacked(parts: Sequence[Pixels], counts: Shape, window: Window, out: Array) -> None:
-    outer, inner = window[: len(counts)], window[len(counts) :]
-    numbers = np.arange(len(parts)).reshape(counts)[outer]
-    share_out(
-        lambda index: parts[numbers[index]].copy(inner, out[index]), list(np.ndindex(numbers.shape)), out
-    )
+def _copy_stacked(parts: Sequence[Pixels], numbers: Array, window: Window, out: Array) -> None:
+    wanted, inner = numbers[window[: numbers.ndim]], window[numbers.ndim :]
+
+    def copy(places: Sequence[Shape]) -> None:
+        for place in places:
+            parts[np.asarray(wanted)[place]].copy(inner, out[place])
+
+    share_out(copy, list(np.ndindex(wanted.shape)), max(out.nbytes, wanted.size * prod(parts[0].grain)))
 
 
-def rearranged(pixels: Pixels, axes: Sequence[int | None]) -> Pixels:
-    """The same values with only these axes, in order. None is a new axis; any left out has size 1."""
-    shape, grain = (
-        tuple(1 if axis is None else sizes[axis] for axis in axes) for sizes in (pixels.shape, pixels.grain)
-    )
-    return Pixels(shape, pixels.dtype, grain, partial(_copy_rearranged, pixels, axes))
+def framed(
+    open_file: Callable[[], AbstractContextManager[Any]],
+    read_frame: Callable[[Any, Shape, Window], Array],
+    counts: Shape,
+    frame: Shape,
+    dtype: np.dtype[Any],
+    grain: Shape,
+) -> Pixels:
+    """Frames that a library reads from an open file, given their index along the leading axes."""
+    copy = partial(_copy_frames, open_file, read_frame, len(counts))
+    return Pixels(counts + frame, dtype, (1,) * len(counts) + grain, copy)
 
 
-def _copy_rearranged(pixels: Pixels, axes: Sequence[int | None], window: Window, out: Array) -> None:
-    parts = dict(zip(axes, window, strict=True))
-    stored = tuple(parts.get(axis, slice(0, 1)) for axis in range(len(pixels.shape)))
-    pixels.copy(stored, out.reshape([part.stop - part.start for part in stored], copy=False))
+def _copy_frames(
+    open_file: Callable[[], AbstractContextManager[Any]],
+    read_frame: Callable[[Any, Shape, Window], Array],
+    leading: int,
+    window: Window,
+    out: Array,
+) -> None:
+    def copy(frames: Sequence[tuple[Shape, Shape]]) -> None:
+        with open_file() as file:
+            for place, index in frames:
+                out[place] = read_frame(file, index, window[leading:])
+
+    frames = zip(np.ndindex(out.shape[:leading]), product(*map(indices, window[:leading])), strict=True)
+    share_out(copy, list(frames), out.nbytes)
+
+
+def reshaped(pixels: Pixels, shape: Shape) -> Pixels:
+    """The same values, with axes of size 1 added or removed."""
+    if shape == pixels.shape:
+        return pixels
+    grain = _moved(pixels.grain, pixels.shape, shape, 1)
+    return replace(pixels, shape=shape, grain=grain, copy=partial(_copy_reshaped, pixels, shape))
+
+
+def _copy_reshaped(pixels: Pixels, shape: Shape, window: Window, out: Array) -> None:
+    stored = _moved(window, shape, pixels.shape, slice(0, 1, 1))
+    pixels.copy(stored, out.reshape(_moved(out.shape, shape, pixels.shape, 1), copy=False))
+
+
+def _moved(per_axis: Sequence[Item], old: Shape, new: Shape, filler: Item) -> tuple[Item, ...]:
+    kept = (item for item, size in zip(per_axis, old, strict=True) if size != 1)
+    return tuple(filler if size == 1 else next(kept) for size in new)
 
 
 def named(pixels: Pixels, path: Path) -> Pixels:
     """The same values, whose faults name this file whenever they are met."""
-    return Pixels(pixels.shape, pixels.dtype, pixels.grain, partial(_copy_named, pixels, path))
+    return replace(pixels, copy=partial(_copy_named, pixels, path))
 
 
 def _copy_named(pixels: Pixels, path: Path, window: Window, out: Array) -> None:

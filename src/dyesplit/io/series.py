@@ -3,43 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from dyesplit.io.pixels import Pixels
+from dyesplit.io.bands import Band
+from dyesplit.io.pixels import Pixels, reshaped
 from dyesplit.vocabulary import Array
-
-_MICROMETRES = {
-    **dict.fromkeys(["å", "angstrom", "angstroms"], 1e-4),
-    **dict.fromkeys(["nm", "nanometer", "nanometers", "nanometre", "nanometres"], 1e-3),
-    **dict.fromkeys(["um", "µm", "μm", "\\u00b5m", "micron", "microns"], 1.0),  # noqa: RUF001
-    **dict.fromkeys(["micrometer", "micrometers", "micrometre", "micrometres"], 1.0),
-    **dict.fromkeys(["mm", "millimeter", "millimeters"], 1e3),
-    **dict.fromkeys(["cm", "centimeter", "centimeters"], 1e4),
-    **dict.fromkeys(["m", "meter", "meters"], 1e6),
-    "pm": 1e-6,
-}
-
-
-def micrometres(length: float | str | None, unit: str | None) -> float | None:
-    """A length in micrometres, or None if it is missing, not positive or in no known unit."""
-    factor = _MICROMETRES.get((unit or "").strip().lower())
-    return float(length) * factor if length and factor and float(length) > 0 else None
-
-
-def nanometres(length: float | str | None, unit: str | None) -> float | None:
-    """As `micrometres`, for a wavelength."""
-    value = micrometres(length, unit)
-    return value and round(value * 1000, 6)
-
-
-@dataclass(frozen=True)
-class Band:
-    """What a file says about one band. Wavelengths are in nm."""
-
-    wavelength: float | None = None
-    excitation: float | None = None
-    name: str | None = None
-    transmitted: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +16,7 @@ class Series:
 
     `axes` are labels as formats write them (C, S, Z, T, Y, X, ...), or "?" for an unlabelled axis.
     `levels` are its reduced copies, largest first. `palette` (n, 3) colours an indexed picture.
+    `notes` tell the user of anything in the file that was left out.
     """
 
     pixels: Pixels
@@ -60,6 +29,12 @@ class Series:
     palette: Array | None = None
     levels: Sequence[Pixels] = ()
     notes: Sequence[str] = ()
+
+    def squeezed(self) -> Series:
+        """Without its axes of size 1, other than Y and X, and without levels."""
+        sizes = zip(self.axes, self.pixels.shape, strict=True)
+        axes, shape = zip(*((axis, size) for axis, size in sizes if size > 1 or axis in "YX"), strict=True)
+        return replace(self, pixels=reshaped(self.pixels, shape), axes=axes, levels=())
 
 
 @dataclass(frozen=True)

@@ -12,25 +12,61 @@ from dyesplit.io.series import Series
 
 class Format(NamedTuple):
     module: str
-    suffixes: tuple[str, ...]
-    extra: str | None = None
+    suffixes: str
+    extra: str | None = None  # which brings the library that the module imports
 
 
 FORMATS = (
-    Format(
-        "tiff", (".tif", ".tiff", ".btf", ".tf8", ".tf2", ".lsm", ".qptiff", ".svs", ".ndpi", ".scn", ".bif")
-    ),
-    Format("picture", (".png", ".jpg", ".jpeg", ".bmp", ".webp")),
-    Format("npy", (".npy",)),
+    Format("tiff", ".tif .tiff .btf .tf2 .tf8 .lsm .qptiff .svs .ndpi .scn .bif"),
+    Format("picture", ".png .jpg .jpeg .bmp .webp"),
+    Format("npy", ".npy"),
+    Format("envi", ".hdr"),
+    Format("mat", ".mat", "mat"),
+    Format("ome_zarr", ".zarr"),
+    Format("czi", ".czi", "czi"),
+    Format("lif", ".lif", "lif"),
+    Format("nd2", ".nd2", "nd2"),
+    Format("oib", ".oib .oif", "oib"),
+    Format("text", ".txt .csv .tsv .asc"),
 )
+BY_SUFFIX = {suffix: format_ for format_ in FORMATS for suffix in format_.suffixes.split()}
+
+_CONVERT = "convert it to OME-TIFF with Bio-Formats (bfconvert, or Fiji's Bio-Formats Exporter)"
+EXPORT_ROUTES = {
+    ".im3": f"export the cube as TIFF from inForm or Nuance, or {_CONVERT}",
+    ".oir": f"export it as TIFF from FluoView, or {_CONVERT}",
+    ".mrxs": "open it in QuPath and use File > Export images > OME-TIFF",
+    **dict.fromkeys([".vsi", ".ims", ".lof", ".xlef", ".zvi"], _CONVERT),
+}
+
+
+def format_of(path: Path) -> Format | None:
+    """The format that a path's name, or the files in or beside it, show."""
+    if path.is_dir():
+        is_zarr = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+        return BY_SUFFIX[".zarr"] if is_zarr or path.suffix.lower() == ".zarr" else Format("folder", "")
+    if path.suffix.lower() in BY_SUFFIX:
+        return BY_SUFFIX[path.suffix.lower()]
+    from dyesplit.io.formats.envi import header_of
+
+    return BY_SUFFIX[".hdr"] if header_of(path) else None
 
 
 def open_series(path: Path) -> list[Series]:
     """The images in a file, with no pixel read."""
-    path = path.absolute()
     path.stat()
-    for format_ in FORMATS:
-        if path.suffix.lower() in format_.suffixes:
-            series: list[Series] = import_module(f"{__name__}.{format_.module}").open_series(path)
-            return series
-    raise InputError(f"{path.suffix!r} is not a known image format; export it as OME-TIFF")
+    format_ = format_of(path)
+    if format_ is None:
+        remedy = EXPORT_ROUTES.get(path.suffix.lower(), f"check the file's ending, or {_CONVERT}")
+        raise InputError(f"{path.suffix or 'extensionless'} files cannot be read; {remedy}")
+    if not (series := read_with(format_, path)):
+        raise InputError("it holds no image; check that it is the right file, and complete")
+    return series
+
+
+def read_with(format_: Format, path: Path) -> list[Series]:
+    try:
+        return list(import_module(f"{__name__}.{format_.module}").open_series(path.absolute()))
+    except ImportError as error:
+        package = f"dyesplit[{format_.extra}]" if format_.extra else error.name
+        raise InputError(f"the reader for this format is missing; run: pip install '{package}'") from error

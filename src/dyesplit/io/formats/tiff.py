@@ -1,20 +1,162 @@
-"""TIFF and its dialects."""
+"""TIFF and its dialects: which images a file holds, and where their pixels are."""
 
 from __future__ import annotations
 
-from functools import partial
+import logging
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from math import prod
 from pathlib import Path
+from typing import Any
 
-import tifffile
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from dyesplit.io.pixels import whole
+from dyesplit.io.faults import damaged
+from dyesplit.io.formats.tiff_metadata import describe
+from dyesplit.io.pixels import Pixels, Shape, Window, blocks, check_length, raw, reshaped, share_out, stacked
 from dyesplit.io.series import Series
+from dyesplit.vocabulary import Array
+
+# Damage is reported once, as an error; tifffile would otherwise print its own account first.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+_SIDE_PICTURES = {"thumbnail", "label", "macro", "overview", "map", "label image", "macro image"}
+_PLAIN = ("shaped", "generic", "uniform")
 
 
 def open_series(path: Path) -> list[Series]:
-    with tifffile.TiffFile(path) as tiff:
-        first = tiff.series[0]
-        pixels = whole(partial(tifffile.imread, path), first.shape, first.dtype)
-        return [
-            Series(pixels, first.axes, is_rgb=first.axes.endswith("S") and first.keyframe.photometric != 1)
-        ]
+    with TiffFile(path) as tiff:
+        _check_complete(tiff)
+        found: dict[object, list[Series]] = {}
+        for number, stored in enumerate(tiff.series):
+            if number and _is_side_picture(stored):
+                continue
+            # A stack that was written page by page shows as one series per page.
+            is_page = stored.kind in _PLAIN and stored.axes in ("YX", "YXS")
+            series = describe(tiff, number, _series(stored))
+            found.setdefault(stored.shape if is_page else number, []).append(series)
+    return [group[0] if len(group) == 1 else _joined(group) for group in found.values()]
+
+
+def _check_complete(tiff: TiffFile) -> None:
+    """A list of pages that breaks off would otherwise pass for an image with fewer bands."""
+    if not tiff.pages:
+        raise damaged("no first page")
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]:
+        raise damaged(f"its pages break off after {len(tiff.pages)}")
+
+
+def _is_side_picture(stored: TiffPageSeries) -> bool:
+    page = stored.keyframe
+    return page.is_reduced or page.is_mask or ("S" in stored.axes and stored.name.lower() in _SIDE_PICTURES)
+
+
+def _joined(pages: list[Series]) -> Series:
+    pixels = stacked([page.pixels for page in pages], (len(pages),))
+    return replace(pages[0], pixels=pixels, axes=["?", *pages[0].axes], levels=(), palette=None)
+
+
+def _series(stored: TiffPageSeries) -> Series:
+    page = stored.keyframe
+    pixels, *levels = map(_pixels, stored.levels)
+    is_grey_and_alpha = page.samplesperpixel == 2 and page.extrasamples[:1] in (
+        (EXTRASAMPLE.ASSOCALPHA,),
+        (EXTRASAMPLE.UNASSALPHA,),
+    )
+    if is_grey_and_alpha and stored.axes == "YXS":
+        pixels, levels = replace(pixels, shape=(*pixels.shape[:2], 1)), []
+    is_rgb = page.photometric == PHOTOMETRIC.RGB or (
+        page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.NONE
+    )
+    palette = None
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+    return Series(
+        pixels,
+        stored.axes,
+        stored.name,
+        bit_depth=page.bitspersample if page.bitspersample in range(9, 16) else None,
+        is_rgb=is_rgb and "S" in stored.axes and "C" not in stored.axes,
+        palette=palette,
+        levels=levels,
+    )
+
+
+def _pixels(level: TiffPageSeries) -> Pixels:
+    keyframe = level.keyframe
+    dtype = level.dtype.newbyteorder(keyframe.parent.byteorder)
+    if level.dataoffset is not None:
+        return raw(_path(keyframe), level.dataoffset, level.shape, dtype)
+    pages = [page for page in level if page is not None]
+    if len(pages) * keyframe.size != level.size:
+        raise damaged(f"it has {len(pages)} of its {level.size // keyframe.size} pages")
+    long = tuple(size for size in level.shape if size > 1)
+    leading = long[: len(long) - sum(size > 1 for size in keyframe.shaped)]
+    return reshaped(stacked([_page_pixels(page, dtype) for page in pages], leading), level.shape)
+
+
+def _path(page: TiffPage | TiffFrame) -> Path:
+    return Path(page.parent.filehandle.path)  # An OME-TIFF may continue in other files.
+
+
+def _page_pixels(page: TiffPage | TiffFrame, dtype: np.dtype[Any]) -> Pixels:
+    """A page as (plane, depth, y, x, sample)."""
+    keyframe, path = page.keyframe, _path(page)
+    assert keyframe is not None
+    offsets, counts = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
+    shape = keyframe.shaped
+    if keyframe.is_final and offsets[0] and np.array_equal(offsets[1:], (offsets + counts)[:-1]):
+        return raw(path, int(offsets[0]), shape, dtype)
+    check_length(path, (offsets + counts).max())
+    if keyframe.is_tiled:
+        grain = (1, keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth, shape[4])
+    else:
+        grain = (1, 1, keyframe.rowsperstrip, *shape[3:])
+    grid = tuple(-(-size // side) for size, side in zip(shape, grain, strict=True))
+    if len(offsets) < prod(grid):
+        raise damaged(f"a page has {len(offsets):,} of its {prod(grid):,} strips or tiles")
+    decoder = partial(_decoder, _path(keyframe), keyframe.offset, path.stat().st_mtime_ns)
+    tables = {"jpegtables": page.jpegtables, "jpegheader": keyframe.jpegheader}
+    return Pixels(shape, dtype, grain, _Segments(path, offsets, counts, grain, grid, decoder, tables))
+
+
+@dataclass(frozen=True)
+class _Segments:
+    """Copies windows from a page's strips or tiles, decoding only those that they touch."""
+
+    path: Path
+    offsets: Array
+    counts: Array
+    grain: Shape
+    grid: Shape
+    decoder: Callable[[], Callable[..., Any]]
+    tables: dict[str, bytes | None]
+
+    def __call__(self, window: Window, out: Array) -> None:
+        decode = self.decoder()
+
+        def copy(overlaps: Sequence[tuple[Shape, Window, Window]]) -> None:
+            with self.path.open("rb") as file:
+                for index, in_block, in_window in overlaps:
+                    number = int(np.ravel_multi_index(index, self.grid))
+                    if not (self.offsets[number] and self.counts[number]):
+                        out[in_window] = 0  # Scanners leave out the tiles that they did not scan.
+                        continue
+                    file.seek(self.offsets[number])
+                    segment = decode(file.read(self.counts[number]), number, **self.tables)[0]
+                    out[in_window] = segment[in_block[1:]]
+
+        overlaps = blocks(window, self.grain)
+        share_out(copy, overlaps, len(overlaps) * prod(self.grain) * out.itemsize)
+
+
+@lru_cache(maxsize=256)
+def _decoder(path: Path, page_offset: int, modified: int) -> Callable[..., Any]:
+    """A page's decoder. It cannot be pickled, so each process makes its own."""
+    with TiffFile(path) as tiff:
+        tiff.filehandle.seek(page_offset)
+        return TiffPage(tiff, 0).decode

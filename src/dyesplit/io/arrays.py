@@ -1,0 +1,61 @@
+"""Whatever a caller gives as an image, made fit for separating."""
+
+from __future__ import annotations
+
+import re
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from dyesplit.errors import InputError
+from dyesplit.io.checks import checked_axes, checked_wavelengths
+from dyesplit.io.colour import without_alpha
+from dyesplit.io.images import read
+from dyesplit.io.view import usable
+
+
+def as_image(
+    image: Any, *, band_axis: int | str | None = None, wavelengths: ArrayLike | None = None
+) -> xr.DataArray:
+    """A path, DataArray, NumPy array or Dask array as a checked (band, ..., y, x) image.
+
+    The values are shared where their type allows. A dim called "band" overrules `band_axis`.
+    """
+    if isinstance(image, str | PathLike):
+        return _arranged(read(image, band_axis=band_axis, wavelengths=wavelengths), None)
+    is_labelled = isinstance(image, xr.DataArray)
+    if isinstance(image, np.ma.MaskedArray):
+        image = image.astype(np.result_type(image, np.float32)).filled(np.nan)
+    if not is_labelled:
+        image = xr.DataArray(image if hasattr(image, "dask") else np.asarray(image)).rename(None)
+    checked = _arranged(image, "band" if "band" in image.dims else band_axis)
+    if checked.dtype != usable(checked.dtype):
+        checked = checked.astype(usable(checked.dtype))
+    if np.size(wavelengths) != 4 and "source" not in checked.attrs and not (is_labelled and checked.chunks):  # type: ignore[arg-type]
+        checked = without_alpha(checked)
+    if wavelengths is not None:
+        checked = checked.assign_coords(wavelength=("band", checked_wavelengths(wavelengths, len(checked))))
+    return checked
+
+
+def _arranged(image: xr.DataArray, band_axis: int | str | None) -> xr.DataArray:
+    labels = [re.sub(r"^dim_\d+$", "?", str(dim)) for dim in image.dims]
+    names = checked_axes(labels, image.shape, image.dtype, band_axis)
+    if "band" not in names or image.shape[names.index("band")] < 2:
+        others = [name for name in names if name not in ("band", "y", "x")]
+        remedy = f"if {' or '.join(others)} holds them, say so with band_axis" if others else "give them all"
+        subject = image.attrs.get("source", "the image")
+        raise InputError(f"{subject} has one band, and separating dyes takes at least 2 bands; {remedy}")
+    if tuple(names) != image.dims:
+        new = dict(zip(image.dims, names, strict=True))
+        new_coords = new | {"wavelength": "wavelength", "excitation": "excitation"}
+        coords = {
+            new_coords.get(name, name): ([new[dim] for dim in coord.dims], coord.data)
+            for name, coord in image.coords.items()
+        }
+        image = xr.DataArray(image.data, coords, names, attrs=image.attrs).rename(image.name)
+    dims = ("band", *(name for name in names if name not in ("band", "y", "x")), "y", "x")
+    return image if dims == image.dims else image.transpose(*dims)

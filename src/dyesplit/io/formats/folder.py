@@ -1,0 +1,150 @@
+"""Folders: one file per band, or many images."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+from dyesplit.errors import InputError
+from dyesplit.io import formats
+from dyesplit.io.axes import is_one_band
+from dyesplit.io.bands import Band, with_meaning_of_names
+from dyesplit.io.faults import naming
+from dyesplit.io.pixels import named, stacked
+from dyesplit.io.series import Series
+
+_POSITION = re.compile(r"(?<![a-z])([tz])(\d+)", re.I)
+
+
+def natural_order(name: str) -> list[str | float]:
+    """A sort key that puts band2 before band10."""
+    return [
+        float(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+(?:\.\d+)?)", name.lower()))
+    ]
+
+
+def image_paths(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The paths, with each folder of images replaced by its files, band folders and Zarr stores."""
+    found = []
+    for path in map(Path, paths):
+        if not path.is_dir() or _is_one_image(path):
+            found.append(path)
+            continue
+        inside = [
+            item for item in _listing(path) if (_is_one_image if item.is_dir() else _is_image_file)(item)
+        ]
+        if not inside:
+            raise InputError(f"{path}: the folder holds no image that can be read; check the path")
+        found += inside
+    return list(dict.fromkeys(found))
+
+
+def open_series(path: Path) -> list[Series]:
+    files = _candidates(path)
+    planes = {file: plane for file in files if (plane := _one_band(file))}
+    if 2 * len(planes) <= len(files):
+        raise InputError("the folder does not hold one single-band file per band; give a file in it")
+    # A photograph or a dark frame may lie among bands that are named by wavelength.
+    by_name = with_meaning_of_names(
+        [Band(name=_POSITION.sub("", file.stem)) for file in planes], anywhere=True
+    )
+    labelled = [
+        file for file, band in zip(planes, by_name, strict=True) if band.wavelength or band.excitation
+    ]
+    planes = {file: planes[file] for file in labelled or planes}
+    first_file, first = next(iter(planes.items()))
+    for file, plane in planes.items():
+        if plane.pixels.shape != first.pixels.shape:
+            raise InputError(
+                f"{file.name} is {plane.pixels.shape} but {first_file.name} is {first.pixels.shape}; "
+                "keep only one image's bands in the folder"
+            )
+    places = _places(list(planes))
+    times, depths, names = (
+        list(dict.fromkeys(values)) for values in zip(*sorted(places, key=lambda p: p[:2]), strict=True)
+    )
+    order = list(product(times, depths, names))
+    if len(order) != len(planes) or set(order) != set(places):
+        raise InputError(
+            f"its {len(planes)} files do not give each band once at every z and t; complete the set"
+        )
+    own = [next(iter(planes[places[times[0], depths[0], name]].bands), Band()) for name in names]
+    bands = with_meaning_of_names(
+        [replace(band, name=name) for band, name in zip(own, names, strict=True)], anywhere=True
+    )
+    left_out = [file.name for file in files if file not in planes]
+    parts = [named(planes[places[place]].pixels, places[place]) for place in order]
+    series = Series(
+        stacked(parts, (len(times), len(depths), len(names))),
+        ["T", "Z", "C", *first.axes],
+        bands=bands,
+        pixel_size_um=first.pixel_size_um,
+        bit_depth=first.bit_depth,
+        notes=[f"Not read as bands: {', '.join(left_out)}."] if left_out else (),
+    )
+    return [series.squeezed()]
+
+
+def _places(files: Sequence[Path]) -> dict[tuple[int, int, str], Path]:
+    """The files by time, depth and band name. If only z or t tells them apart, they are bands."""
+    places = {}
+    for file in files:
+        position = {axis.lower(): int(number) for axis, number in _POSITION.findall(file.stem)}
+        places[position.get("t", 0), position.get("z", 0), _POSITION.sub("", file.stem)] = file
+    counts = [len(set(values)) for values in zip(*places, strict=True)]
+    if counts[2] == 1 or counts[:2] == [1, 1] or counts[2] == len(files):
+        return {(0, 0, file.stem): file for file in files}
+    return places
+
+
+def _listing(folder: Path) -> list[Path]:
+    with naming(folder):
+        visible = [
+            item for item in folder.iterdir() if not item.name.startswith(".") and item.suffix != ".files"
+        ]
+    return sorted(visible, key=lambda item: (natural_order(item.stem), item.name))
+
+
+def _is_image_file(path: Path) -> bool:
+    """Formats that cannot be read count, so that a batch reports them. Text is only ever a band."""
+    format_ = formats.BY_SUFFIX.get(path.suffix.lower())
+    return format_.module != "text" if format_ else path.suffix.lower() in formats.EXPORT_ROUTES
+
+
+def _candidates(folder: Path) -> list[Path]:
+    """The files that could be bands: the pictures, or else the text files."""
+    files = [file for file in _listing(folder) if file.suffix.lower() in formats.BY_SUFFIX and file.is_file()]
+    pictures = [file for file in files if _is_image_file(file)]
+    text = [file for file in files if not _is_image_file(file)]
+    if len(text) > 2 * len(pictures):
+        suffix, _ = Counter(file.suffix.lower() for file in text).most_common(1)[0]
+        return [file for file in text if file.suffix.lower() == suffix]
+    return pictures
+
+
+def _one_band(file: Path) -> Series | None:
+    with naming(file):
+        format_ = formats.BY_SUFFIX[file.suffix.lower()]
+        held = formats.read_with(format_, file)
+        if len(held) == 1 and is_one_band(held[0].axes, held[0].pixels.shape):
+            return held[0].squeezed()
+    return None
+
+
+def _is_one_image(folder: Path) -> bool:
+    """Whether a folder is a Zarr store or, judging by a few of its files, a band folder."""
+    if formats.format_of(folder) == formats.BY_SUFFIX[".zarr"]:
+        return True
+    files = _candidates(folder)
+    votes = []
+    for file in files[:: 1 + len(files) // 6]:
+        try:
+            votes.append(_one_band(file) is not None)
+        except InputError:
+            continue  # A damaged file is reported when it is read.
+    return len(files) > 1 and 2 * sum(votes) > len(votes)

@@ -1,0 +1,38 @@
+"""One band as a matrix of numbers in a text file, a row of pixels to a line."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from dyesplit.io.pixels import whole
+from dyesplit.io.series import Series
+from dyesplit.vocabulary import Array
+
+_ROW = re.compile(r"[\s,;]*([-+]?\.?\d|nan)[^a-z]*((e|nan|inf)[^a-z]*)*", re.I)
+
+
+def open_series(path: Path) -> list[Series]:
+    rows = _rows(path)
+    if len(rows) < 2 or (width := _numbers(rows[:1]).shape[1]) < 2:
+        return []
+    return [Series(whole(partial(_decode, path), (len(rows), width), np.dtype(np.float32)), "YX")]
+
+
+def _rows(path: Path) -> list[str]:
+    """The lines from the first that holds several numbers, and nothing else, to the end."""
+    lines = [line for line in path.read_text("utf-8-sig", "replace").splitlines() if line.strip(" \t,;")]
+    return lines[next((n for n, line in enumerate(lines) if _ROW.fullmatch(line)), len(lines)) :]
+
+
+def _numbers(rows: list[str]) -> Array:
+    # A comma is a decimal comma where something else separates the numbers.
+    comma = "." if re.search(r";|\d\s+[-\d]", rows[0]) else " "
+    return np.loadtxt([row.replace(",", comma).replace(";", " ") for row in rows], np.float32, ndmin=2)
+
+
+def _decode(path: Path) -> Array:
+    return _numbers(_rows(path))

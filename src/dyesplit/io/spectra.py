@@ -1,0 +1,123 @@
+"""Spectra from tables, as FPbase, SpectraViewer, spreadsheets and this program save them."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dyesplit.errors import InputError
+from dyesplit.io.faults import naming
+from dyesplit.io.table import Column, read_columns
+from dyesplit.io.units import nanometres
+from dyesplit.vocabulary import Array
+
+_WAVELENGTH = re.compile(r"(.*[ _])?(wave ?lengths?|lambda|wl|λ)(\W.*|_.*)?|\W*nm\W*", re.I)
+_NUMBERING = re.compile(r"(band|channel|index|excitation_nm|#)?", re.I)
+_KIND = re.compile(
+    r"(?:^|[\s_(\[-]+)(?:(?P<emission>em|emission|fluorescence)|ex|exc|excitation|ab|abs|absorption|absorbance|2p)"
+    r"(?:[\s_]spectrum)?[)\]]?(?:\s*\(.*\))?$",
+    re.I,
+)
+
+
+class _Curve(NamedTuple):
+    header: str
+    wavelengths: Array | None
+    values: Array
+
+
+def read_spectra(path: str | os.PathLike[str], wavelengths: ArrayLike | None = None) -> dict[str, Array]:
+    """A table's spectra by name, each peaking at 1 before it is resampled to `wavelengths` (nm).
+
+    Without `wavelengths`, or without a column of them, there is one value for each row.
+    """
+    path = Path(path)
+    with naming(path):
+        curves = _by_name(_curves(read_columns(path)), path.stem)
+        if not curves:
+            raise InputError("it holds no spectrum; give a column of wavelengths, then one per dye")
+        bands = None if wavelengths is None else np.asarray(wavelengths, float)
+        return {name: _on_bands(name, curve, bands) for name, curve in curves.items()}
+
+
+def _curves(columns: list[Column]) -> list[_Curve]:
+    """Each column of values, with the nearest column of wavelengths on its left, or else the only one."""
+    is_axis = [bool(_WAVELENGTH.fullmatch(column.header)) for column in columns]
+    if not any(is_axis):
+        first = columns[0].values[np.isfinite(columns[0].values)]
+        is_axis[0] = (
+            len(columns) > 1 and first.min() >= 200 and abs(np.sign(np.diff(first)).sum()) == len(first) - 1
+        )
+    axis = columns[is_axis.index(True)] if any(is_axis) else None
+    curves = []
+    for column, is_wavelength in zip(columns, is_axis, strict=True):
+        is_numbering = column.header and _NUMBERING.fullmatch(column.header)
+        if is_wavelength:
+            axis = column
+        elif not is_numbering and not (not column.header and set(np.diff(column.values)) == {1}):
+            nm = None if axis is None else np.array([nanometres(value) for value in axis.values], float)
+            curves.append(_Curve(column.header, nm, column.values))
+    return curves
+
+
+def _by_name(curves: list[_Curve], stem: str) -> dict[str, _Curve]:
+    """Name the curves, and keep only the emission spectra if the table says which they are."""
+    kinds = [_KIND.search(curve.header) for curve in curves]
+    has_emission = any(kind and kind["emission"] for kind in kinds)
+    found: dict[str, _Curve] = {}
+    for curve, kind in zip(curves, kinds, strict=True):
+        if kind and not kind["emission"] and (has_emission or "ab" not in kind[0].lower()):
+            continue
+        name = (curve.header[: kind.start()] if kind else curve.header).strip() or stem
+        if name in found:
+            raise InputError(
+                f"two columns are named {name!r}; give each spectrum its own name in a header row"
+            )
+        found[name] = curve
+    if curves and not found:
+        raise InputError("it holds only excitation spectra; export the emission spectra")
+    return found
+
+
+def _on_bands(name: str, curve: _Curve, bands: Array | None) -> Array:
+    _, nm, values = curve
+    if not (peak := np.nanmax(values)) > 0:
+        raise InputError(f"the spectrum of {name!r} is nowhere above zero; remove its column")
+    values = values / peak
+    is_same = bands is not None and nm is not None and nm.shape == bands.shape
+    if bands is None or nm is None or (is_same and np.allclose(nm, bands, atol=0.5, equal_nan=True)):
+        if bands is not None and len(bands) != len(values):
+            raise InputError(
+                f"it has {len(values)} rows for {len(bands)} bands; add a column named wavelength"
+            )
+        return np.nan_to_num(values)
+    known = np.isfinite(nm) & np.isfinite(values)
+    points, inverse = np.unique(nm[known], return_inverse=True)
+    levels = np.zeros(len(points))
+    levels[inverse] = values[known]
+    if not np.allclose(levels[inverse], values[known], atol=0.01):
+        raise InputError(
+            f"{name!r} has several values at one wavelength; use it with the bands it was made for"
+        )
+    resampled = _averaged(points, levels, bands) if len(points) else np.zeros(len(bands))
+    if not resampled.max() > 0:
+        raise InputError(f"the spectrum of {name!r} is zero in all the image's bands; check it, or remove it")
+    return resampled
+
+
+def _averaged(points: Array, levels: Array, bands: Array) -> Array:
+    """A finely sampled curve's mean over each band, taken to be as wide as the bands' spacing."""
+    spacing = np.diff(np.unique(bands[np.isfinite(bands)]))
+    width = min(np.median(spacing), 30) if len(spacing) else 0
+    if len(points) < 2 or np.median(np.diff(points)) > width / 2:
+        width = 0  # Values as coarse as the bands were measured through bands already.
+    across = np.nan_to_num(bands)[:, None] + width * np.linspace(-0.475, 0.475, 20)
+    # Within a band's own width of the table's ends, the end values stand for what is beyond.
+    reach = max(width / 2, 0.5)
+    is_covered = (bands > points[0] - reach) & (bands < points[-1] + reach)
+    return np.where(is_covered, np.interp(across, points, levels).mean(axis=1), 0)

@@ -1,0 +1,67 @@
+"""A selection from stored pixels, with the bands first, that is read only when asked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dyesplit.io.pixels import Pixels, Shape
+from dyesplit.vocabulary import Array
+
+
+@dataclass(frozen=True)
+class View:
+    """`picks` has, for each stored axis in the order to be shown, its indices, or the one index taken."""
+
+    pixels: Pixels
+    picks: dict[int, int | Sequence[int]]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(len(pick) for pick in self.picks.values() if not isinstance(pick, int))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return usable(self.pixels.dtype)
+
+    def narrowed(self, key: Sequence[Any]) -> View:
+        """A part of this view, given an integer, a forward slice or a list for each leading axis."""
+        shown = [(axis, pick) for axis, pick in self.picks.items() if not isinstance(pick, int)]
+        parts = {
+            axis: pick[part] if isinstance(part, int | slice) else [pick[index] for index in part]
+            for (axis, pick), part in zip(shown, key, strict=False)
+        }
+        return replace(self, picks=self.picks | parts)
+
+    def __getitem__(self, key: Sequence[Any]) -> Array:
+        return self.narrowed(key).read()
+
+    def read(self) -> Array:
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        spans = {axis: _span(pick) for axis, pick in self.picks.items()}
+        box = self.pixels.read(tuple(spans[axis] for axis in sorted(spans))).transpose(list(spans))
+        for place, (span, pick) in enumerate(zip(spans.values(), self.picks.values(), strict=True)):
+            if isinstance(pick, list) and pick != list(range(span.start, span.stop)):
+                box = box[(slice(None),) * place + (np.subtract(pick, span.start),)]
+        return box.reshape(self.shape).astype(self.dtype, copy=False)
+
+
+def _span(pick: int | Sequence[int]) -> slice:
+    if isinstance(pick, range):
+        return slice(pick[0], pick[-1] + 1, pick.step)
+    return slice(int(np.min(pick)), int(np.max(pick)) + 1, 1)
+
+
+def usable(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The nearest type that compiled code takes."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
