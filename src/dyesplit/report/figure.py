@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from io import BytesIO
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING
 from warnings import catch_warnings
@@ -11,7 +11,6 @@ from dyesplit.io.write import atomic
 from dyesplit.report import charts, pictures
 from dyesplit.report.scales import ScaleBar, brief
 from dyesplit.report.view import View
-from dyesplit.report.wording import trust
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,50 +18,54 @@ if TYPE_CHECKING:
 
     from dyesplit.result import Result
 
-COLUMNS, CELL_INCHES = 4, 3.0
+COLUMNS = 4
 # Names are users' text, never formulas.
 STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlesize": 10}
 
 
 def plot(result: Result) -> Figure:
-    """Before, after and the spectra in one row, and each map below. The figure is not one of pyplot's."""
-    from matplotlib import rc_context
+    """Before, after and the spectra in one row, and each map below, on a new pyplot figure."""
+    from matplotlib import pyplot
+
+    view = View.of(result)
+    return _draw(pyplot.figure(figsize=_inches(view)), view)
+
+
+def write_picture(result: Result, path: str | Path) -> None:
+    """Save what `plot` shows as a PNG, with no need of a display."""
     from matplotlib.figure import Figure
 
     view = View.of(result)
-    maps = pictures.maps(view)
-    rows = 1 + -(-len(maps) // COLUMNS)
+    figure = _draw(Figure(_inches(view)), view)
+    # A name's letters may not be in the font, which costs only boxes in their place.
+    with atomic(path) as draft, catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(draft, format="png", dpi=110, pil_kwargs={"compress_level": 2})
+
+
+def _rows(view: View) -> int:
+    return 1 + ceil(len(view.maps) / COLUMNS)
+
+
+def _inches(view: View) -> tuple[float, float]:
+    return 3.0 * COLUMNS, 3.45 * _rows(view)
+
+
+def _draw(figure: Figure, view: View) -> Figure:
+    from matplotlib import rc_context
+
+    rows = _rows(view)
+    margins = {"left": 0.02, "right": 0.98, "top": 1 - 0.1 / rows, "bottom": 0.14 / rows}
+    grid = figure.add_gridspec(rows, COLUMNS, hspace=0.35, wspace=0.08, **margins)
     with rc_context(STYLE):
-        figure = Figure((COLUMNS * CELL_INCHES, rows * CELL_INCHES * 1.15))
-        edge = 0.1 / rows
-        grid = figure.add_gridspec(
-            rows, COLUMNS, left=0.02, right=0.98, top=1 - edge, bottom=1.4 * edge, hspace=0.35, wspace=0.08
-        )
         for column, picture in enumerate([pictures.before(view), pictures.after(view)]):
             draw_picture(figure.add_subplot(grid[0, column]), picture, view.scale_bar)
         wide = grid[0, 2:].subgridspec(1, 3, width_ratios=[1, 9, 4], wspace=0)
         draw_chart(figure.add_subplot(wide[1]), charts.spectra_chart(view.model))
-        for index, (picture, verdict) in enumerate(zip(maps, view.model.verdicts, strict=True)):
-            axes = figure.add_subplot(grid[1 + index // COLUMNS, index % COLUMNS])
-            draw_picture(
-                axes, picture, view.scale_bar, " (doubtful)" * (trust(verdict.reliable) == "doubtful")
-            )
-    # Without this, a notebook that has not loaded pyplot would show only the figure's size.
-    figure._repr_png_ = lambda: _png(figure)  # type: ignore[attr-defined]
+        for index, picture in enumerate(pictures.maps(view)):
+            doubtful = index in view.dyes and view.model.reliable[index] is False
+            axes = figure.add_subplot(grid[divmod(COLUMNS + index, COLUMNS)])
+            draw_picture(axes, picture, view.scale_bar, " (doubtful)" * doubtful)
     return figure
-
-
-def write_picture(result: Result, path: str | Path) -> None:
-    """Save `plot(result)` as a PNG."""
-    with atomic(path) as draft:
-        draft.write_bytes(_png(plot(result)))
-
-
-def _png(figure: Figure) -> bytes:
-    stream = BytesIO()
-    with catch_warnings(action="ignore", category=UserWarning):  # a name's letters may not be in the font
-        figure.savefig(stream, format="png", dpi=110, pil_kwargs={"compress_level": 2})
-    return stream.getvalue()
 
 
 def _short(name: str) -> str:
@@ -73,18 +76,14 @@ def draw_picture(axes: Axes, picture: pictures.Picture, bar: ScaleBar, remark: s
     axes.imshow(picture.pixels)
     axes.set_axis_off()
     axes.set_title(_short(picture.title) + remark, y=1)
-    ink = "black" if picture.pixels[-len(picture.pixels) // 8 :].mean() > 110 else "white"
-    axes.plot(
-        [0.96 - bar.share, 0.96],
-        [0.04, 0.04],
-        color=ink,
-        lw=3,
-        solid_capstyle="butt",
-        transform=axes.transAxes,
+    box = {"facecolor": "black", "linewidth": 0, "pad": 1.5}
+    for colour, width in [("black", 5), ("white", 2.5)]:
+        ends = [0.96 - bar.share, 0.96]
+        axes.plot(ends, [0.04, 0.04], c=colour, lw=width, solid_capstyle="butt", transform=axes.transAxes)
+    axes.annotate(
+        bar.label, (0.96, 0.04), (-1.5, 6), "axes fraction", "offset points", c="w", ha="right", bbox=box
     )
-    axes.text(0.96, 0.06, bar.label, color=ink, ha="right", va="bottom", transform=axes.transAxes)
     for place, (name, colour) in enumerate(picture.key[:12]):
-        box = {"facecolor": "black", "linewidth": 0, "pad": 1.5}
         axes.annotate(
             _short(name),
             (0, 1),

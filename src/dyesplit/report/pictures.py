@@ -170,7 +170,7 @@ def overlays(view: View, photograph: Array) -> list[Picture]:
         np.atleast_3d(resized(photograph, view.flags.shape))[..., :3].mean(axis=2, dtype=np.float32)
     )
     grey -= grey.min()
-    grey = 0.7 * (grey / _top(grey)).clip(0, 1)[..., None]
+    grey = 0.6 * (grey / _top(grey)).clip(0, 1)[..., None]
     model, tops, pictures = view.model, _tops(view), []
     for index in view.dyes:
         name, colour = model.names[index], model.colours[index]

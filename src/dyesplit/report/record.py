@@ -40,7 +40,8 @@ def methods_sentence(model: Model) -> str:
     into = f" into {counted(len(model.names), 'component')} ({listed(model.names)})" if model.names else ""
     return (
         f"Images ({counted(int(model.used.sum()), 'band')}) were {signal} and linearly unmixed{into} with "
-        f"dyesplit {__version__} (method: {model.method}); amounts were computed for each pixel by {SOLVED_BY[model.solver]}."
+        f"dyesplit {__version__} (method: {model.method}). "
+        f"Amounts were computed for each pixel by {SOLVED_BY[model.solver]}."
     )
 
 

@@ -113,7 +113,7 @@ def _product(first: Array, second: Array) -> float:
 
 
 def _plane(result: Result, step: int) -> dict[str, int]:
-    """Of a stack, the plane with the most dye; or the middle one, if finding that would mean reading them all."""
+    """Of a stack, the plane with the most dye; of a lazy one, the middle plane, to spare reading them all."""
     axes, shape = map(str, result.flags.dims[:-2]), result.flags.shape[:-2]
     if result.maps.chunks or not shape:
         return {axis: size // 2 for axis, size in zip(axes, shape, strict=True)}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from dyesplit.catalogue import lookup
 from dyesplit.maps import Flag
 from dyesplit.report.charts import band_names
 from dyesplit.report.pictures import FLAGS
@@ -63,7 +64,7 @@ def judge(view: View) -> Judgement:
     concerns = []
     if doubted := [model.names[index] for index in view.dyes if model.verdicts[index].reliable is False]:
         concerns.append(f"Do not rely on {listed(doubted, 'or')} without a further check.")
-    if view.misfit > max(POOR_FIT, view.unexplained / 2**0.5):  # and above the noise
+    if view.misfit > max(POOR_FIT, view.unexplained / 2):  # and not lost in the noise
         concerns.append(
             f"The spectra leave a pattern of {view.misfit:.0%} of the signal: a {noun} may be missing."
         )
@@ -88,13 +89,14 @@ def judge(view: View) -> Judgement:
 def about_component(model: Model, index: int) -> str:
     parts = [sentence(model.verdicts[index].reason)]
     if candidates := model.candidates[index]:
-        parts.append(f"It could be {listed(candidates, 'or')}.")
+        named = lookup(model.names[index], model.modality)
+        parts.append(f"By its spectrum it could {'also ' * bool(named)}be {listed(candidates, 'or')}.")
     return " ".join(parts)
 
 
 def about_residual(view: View) -> str:
     return (
-        f"The residual is the image less everything that was found. Its size is {percent(view.unexplained)} of "
+        f"The residual is the image less all that was found. Its size is {percent(view.unexplained)} of "
         f"the signal's; without the noise, {percent(view.misfit)}. Grain is harmless, even where it follows "
         "bright parts. A smooth shape of its own points to a missing component."
     )
