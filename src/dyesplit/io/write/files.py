@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from dyesplit.errors import InputError
 
@@ -51,3 +52,17 @@ def refuse_existing(paths: Iterable[Path]) -> None:
             raise InputError(
                 f"{path} already exists; write elsewhere, or replace it (overwrite, --overwrite)"
             )
+
+
+class ModelFiles(NamedTuple):
+    """Where a model goes, in each of its forms."""
+
+    model: Path
+    spectra: Path
+    qupath: Path
+    imagej: Path
+
+    @classmethod
+    def at(cls, folder: Path, prefix: str = "") -> ModelFiles:
+        names = "model.json", "spectra.csv", "stains-qupath.groovy", "stains-imagej.ijm"
+        return cls(*(folder / f"{prefix}{name}" for name in names))

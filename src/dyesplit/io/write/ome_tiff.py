@@ -17,6 +17,7 @@ import numpy as np
 import tifffile
 
 from dyesplit import __version__
+from dyesplit.io.pixels import blocks
 from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids, Window
 from dyesplit.vocabulary import Array
 
@@ -84,22 +85,14 @@ class _TiffLevel:
         stored = bytearray(self.file.read(rows * self.width * self.dtype.itemsize))
         return np.frombuffer(stored, self.dtype).reshape(rows, self.width)
 
-    def _pieces(self, window: Window) -> Iterator[tuple[int, tuple[slice, slice], slice]]:
+    def _pieces(self, window: Window) -> Iterator[tuple[int, tuple[slice, ...], slice]]:
         """For each tile that a window meets: its first row's place in the file, its part, its columns."""
         t, channel, z, rows, columns = window
-        for (down, ys, tile_ys), (across, xs, tile_xs) in product(
-            _cut(rows, self.height), _cut(columns, self.width)
+        for tile, (tile_rows, tile_columns), within_window in blocks(
+            (rows, columns), (self.height, self.width)
         ):
-            skipped = tile_ys.start * self.width * self.dtype.itemsize
-            yield int(self.offsets[channel, t, z, down, across]) + skipped, (ys, xs), tile_xs
-
-
-def _cut(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
-    """Each tile along one axis that a span meets, and their overlap as counted from the start of each."""
-    for tile in range(span.start // side, -(-span.stop // side)):
-        origin = tile * side
-        start, stop = max(span.start, origin), min(span.stop, origin + side)
-        yield tile, slice(start - span.start, stop - span.start), slice(start - origin, stop - origin)
+            skipped = tile_rows.start * self.width * self.dtype.itemsize
+            yield int(self.offsets[channel, t, z][tile]) + skipped, within_window, tile_columns
 
 
 def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:

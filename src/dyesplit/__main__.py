@@ -1,0 +1,3 @@
+from dyesplit.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,45 @@
+"""The dyesplit command. Numerical libraries load only once a command has work to do."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from dyesplit.cli.commands import app
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. Whatever goes wrong is one line on stderr."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    debugging = bool(os.environ.get("DYESPLIT_DEBUG"))
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    logging.disable(logging.NOTSET if debugging else logging.CRITICAL)  # readers log what they then raise
+    try:
+        with warnings.catch_warnings(action="default" if debugging else "ignore"):
+            status = app(list(arguments) or ["--help"], prog_name="dyesplit", standalone_mode=False) or 0
+    except Exception as error:
+        if debugging:
+            raise
+        return _refuse(error)
+    finally:
+        logging.disable(logging.NOTSET)
+        signal.signal(signal.SIGTERM, on_terminate)
+    if status == INTERRUPTED:
+        print("dyesplit: interrupted; run the same command again to continue", file=sys.stderr)
+    return int(status)
+
+
+def _refuse(error: Exception) -> int:
+    if hasattr(error, "format_message"):  # a usage error, whose class differs between Typer's versions
+        print(f"dyesplit: {' '.join(error.format_message().split())} (see --help)", file=sys.stderr)
+        return 2
+    from dyesplit.run.jobs import one_line
+
+    print(f"dyesplit: {one_line(error)}", file=sys.stderr)
+    return 1

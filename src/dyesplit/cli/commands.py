@@ -1,0 +1,159 @@
+"""The commands and their options."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dyesplit import __version__
+from dyesplit.methods import METHODS
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+RESULTS = Path("dyesplit-results")
+_FIT, _READ, _WRITE = "What you know", "Reading", "Results"
+
+
+def _option(panel: str, metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+Images = Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Files, or folders of them.")]
+Dyes = Annotated[list[str] | None, _option(_FIT, "N|NAMES", 'A count, or names: 2, "AF488, AF555", "H&E".')]
+Known = Annotated[Path | None, _option(_FIT, "TABLE", "Spectra to hold fixed.")]
+Controls = Annotated[
+    list[str] | None,
+    _option(
+        _FIT, "NAME=IMAGE", "An image of one dye alone, or autofluorescence=IMAGE. Repeat it.", "--control"
+    ),
+]
+Method = Annotated[str | None, _option(_FIT, "NAME", f"{', '.join(METHODS)}. The first is the default.")]
+Solver = Annotated[str | None, _option(_FIT, "NAME", "For the maps: nnls, least-squares or weighted.")]
+Each = Annotated[bool, _option(_FIT, "", "Fit every image apart, not all together.", "--each")]
+Offset = Annotated[
+    str | None,
+    _option(_FIT, "LEVEL|IMAGE", "Fluorescence: the camera's offset, or a dark frame.", "--offset", "--dark"),
+]
+White = Annotated[str | None, _option(_FIT, "LEVEL|IMAGE", "Brightfield: the white level, or a blank image.")]
+Mask = Annotated[Path | None, _option(_FIT, "IMAGE", "Use only the pixels where this is not 0.")]
+Series = Annotated[int | None, _option(_READ, "N", "Only this image of a file that has several, from 0.")]
+BandAxis = Annotated[
+    str | None, _option(_READ, "AXIS", "The axis of the bands: a name, or a position from 0.")
+]
+Bands = Annotated[str | None, _option(_READ, "LIST", "Keep only these, counted from 0: 0,1,6-9.")]
+Wavelengths = Annotated[
+    str | None, _option(_READ, "LIST|FILE", "In nm: 525,542,579 or 420-720:10 or a file.")
+]
+Output = Annotated[Path, _option(_WRITE, "DIR", f"Where results go; by default {RESULTS}.", "--output", "-o")]
+Format = Annotated[str, _option(_WRITE, "NAME", "Of the maps: ome.tif (the default) or ome.zarr.")]
+Labels = Annotated[Path | None, _option(_WRITE, "IMAGE|DIR", "Also measure each region of a label image.")]
+Photo = Annotated[Path | None, _option(_WRITE, "IMAGE|DIR", "Lay the maps over a photograph.", "--photo")]
+Library = Annotated[
+    Path | None, _option(_WRITE, "TABLE", "Print each spectrum's best matches in this table.")
+]
+Distance = Annotated[
+    str, _option(_WRITE, "NAME", "For --library: angle (the default), chi-squared, l2 or kullback-leibler.")
+]
+NoReport = Annotated[bool, _option(_WRITE, "", "Write no HTML pages and no picture.", "--no-report")]
+Overwrite = Annotated[bool, _option(_WRITE, "", "Start again, replacing earlier results.", "--overwrite")]
+Scheduler = Annotated[str | None, _option(_WRITE, "ADDRESS", "Work on this dask.distributed cluster.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dyesplit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def dyesplit(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Separate the dyes in a microscope or small-animal image, with no reference spectra."""
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("dyesplit-demo"),
+) -> None:
+    """Separate a simulated phantom and slide, and compare the results with the truth."""
+    from dyesplit.cli.demo import run_demo
+
+    run_demo(output)
+
+
+@app.command("brightfield", help="Separate the stains in transmitted-light images.")
+@app.command("fluorescence", help="Separate fluorescent dyes from each other and from autofluorescence.")
+def separate(
+    context: typer.Context,
+    images: Images,
+    dyes: Dyes = None,
+    known: Known = None,
+    controls: Controls = None,
+    offset: Offset = None,
+    white: White = None,
+    mask: Mask = None,
+    method: Method = None,
+    solver: Solver = None,
+    each: Each = False,
+    series: Series = None,
+    band_axis: BandAxis = None,
+    bands: Bands = None,
+    wavelengths: Wavelengths = None,
+    output: Output = RESULTS,
+    format: Format = "ome.tif",
+    labels: Labels = None,
+    photograph: Photo = None,
+    library: Library = None,
+    distance: Distance = "angle",
+    no_report: NoReport = False,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> int:
+    from dyesplit.cli.running import run
+
+    return run(context.info_name, **context.params)
+
+
+@app.command()
+def apply(
+    context: typer.Context,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.json, or the folder that has it.")],
+    images: Images,
+    offset: Offset = None,
+    white: White = None,
+    mask: Mask = None,
+    series: Series = None,
+    band_axis: BandAxis = None,
+    bands: Bands = None,
+    wavelengths: Wavelengths = None,
+    output: Output = RESULTS,
+    format: Format = "ome.tif",
+    labels: Labels = None,
+    photograph: Photo = None,
+    library: Library = None,
+    distance: Distance = "angle",
+    no_report: NoReport = False,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+) -> int:
+    """Make maps with the spectra of an earlier run."""
+    from dyesplit.cli.running import run
+    from dyesplit.model import Model
+
+    loaded = Model.load(model / "model.json" if model.is_dir() else model)
+    return run(**context.params | {"model": loaded})
+
+
+@app.command()
+def info(images: Images) -> int:
+    """Show what a file holds: its images, axes, bands and pixel size."""
+    from dyesplit.cli.info import show_files
+
+    return show_files(images)

@@ -1,0 +1,135 @@
+"""What the command prints. Names and paths are never read as Rich markup."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from dyesplit.vocabulary import Progress
+
+if TYPE_CHECKING:
+    from dyesplit.model import Model
+    from dyesplit.run import Batch
+
+MOST_TABLES, MOST_NOTES, MATCHES = 6, 12, 3
+LOG_SECONDS = 10  # between lines of progress where there is no terminal to redraw
+_TRUST = {True: "reliable", False: "doubtful", None: "not judged"}
+
+
+def say(text: str) -> None:
+    """One line, left whole so that paths can be copied."""
+    _console().print(text, soft_wrap=True)
+
+
+def show_table(headers: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+@contextmanager
+def progress_shown() -> Iterator[Progress]:
+    """A progress callback that draws a bar on stderr, or in a log writes a line now and then."""
+    from numba.core import event
+    from rich import progress as bars
+
+    console = _console(stderr=True)
+    bar = bars.Progress(console=console, transient=True)
+    task, logged = bar.add_task("reading", total=None), time.monotonic()
+
+    def report(stage: str, done: float) -> None:
+        nonlocal logged
+        bar.update(task, description=stage, completed=done, total=1.001)  # at its total, a bar stops for good
+        if not console.is_terminal and time.monotonic() - logged > LOG_SECONDS:
+            logged = time.monotonic()
+            console.print(f"{stage}: {done:.0%}")
+
+    class Compiling(event.Listener):
+        told = False
+
+        def on_start(self, event: Any) -> None:
+            if not self.told:
+                self.told = True
+                (console if console.is_terminal else _console()).print(
+                    "Compiling for this machine. Later runs skip this and start at once."
+                )
+
+        def on_end(self, event: Any) -> None: ...
+
+    with event.install_listener("numba:compile", Compiling()), bar if console.is_terminal else nullcontext():
+        yield report
+
+
+def show_batch(batch: Batch, library: Path | None = None, distance: str = "angle") -> None:
+    """What was found, the notes, where the results are, and on stderr each failure."""
+    done = [record for record in batch.records if record.done]
+    if done and batch.model:
+        _show_model(batch.model, library, distance)
+    elif done:
+        for record in done[:MOST_TABLES]:
+            say(f"\n{record.name}")
+            _show_model(batch.model_of(record), library, distance)
+        if done[MOST_TABLES:]:
+            say(f"\n... and {len(done) - MOST_TABLES} more, in summary.csv")
+    images_with = defaultdict(list)
+    for record in done:
+        for note in record.notes:
+            images_with[note].append(record.name)
+    for note, names in list(images_with.items())[:MOST_NOTES]:
+        others = f" and {len(names) - 1} more" if names[1:] else ""
+        say(f"Note: {note}" if len(names) == len(done) else f"Note on {names[0]}{others}: {note}")
+    if len(images_with) > MOST_NOTES:
+        say("The other notes are in summary.csv.")
+    if done:
+        kept = f" ({batch.kept} kept from an earlier run, with its model)" if batch.kept else ""
+        say(f"\n{len(done)} of {len(batch.records)} done{kept}. Results are in {batch.folder}")
+        if batch.page:
+            say(f"Open {batch.page}")
+    for record in batch.failed:
+        series = f" (series {record.series})" if record.series else ""
+        print(f"dyesplit: {record.path_from(batch.folder)}{series}: {record.error}", file=sys.stderr)
+
+
+def _show_model(model: Model, library: Path | None, distance: str) -> None:
+    if not model.names:
+        say("No dye was found.")
+        return
+    rows, remarks = [], defaultdict(list)
+    for k, (name, verdict) in enumerate(zip(model.names, model.verdicts, strict=True)):
+        band = int(model.spectra[k].argmax())
+        nm = 0 if model.wavelengths is None else model.wavelengths[band]
+        peak = f"{nm:.0f} nm" if nm > 0 else f"band {band}"
+        rows.append([name, model.kinds[k], peak, _TRUST[verdict.reliable]])
+        remarks[verdict.reason].append(name)
+        if others := [other for other in model.candidates[k] if other != name]:
+            remarks[f"could be {', '.join(others)}"].append(name)
+    show_table(["component", "kind", "peak", "verdict"], rows)
+    say("")
+    for remark, names in remarks.items():
+        say(f"{', '.join(names)}: {remark}")
+    if library:
+        from dyesplit import match_spectra, read_spectra
+
+        matches = match_spectra(model.spectra, read_spectra(library, model.wavelengths), distance)
+        say(f"\nNearest in {Path(library).name}, by {distance}:")
+        for name, nearest in zip(model.names, matches, strict=True):
+            say(
+                f"  {name}: "
+                + ", ".join(f"{match.name} ({match.distance:.3g})" for match in nearest[:MATCHES])
+            )
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)

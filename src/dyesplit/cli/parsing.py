@@ -1,0 +1,114 @@
+"""Options as people type them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dyesplit.catalogue import lookup
+from dyesplit.errors import InputError
+from dyesplit.limits import MAX_BANDS
+from dyesplit.vocabulary import Modality
+
+_NUMBER = r"\d+(?:\.\d*)?(?:e\+?\d+)?"
+_TO = r"\s*(?:-|\N{EN DASH}|\.\.|to)\s*"
+
+
+def parse_dyes(given: Sequence[str], modality: Modality) -> dict[str, Any]:
+    """`n_dyes` or `dyes`, from each use of the option."""
+    text = ",".join(given).strip()
+    if re.fullmatch(r"[-+]?\d*[.]?\d+", text):
+        if not text.isdigit():
+            raise InputError(f"--dyes {text} is no count; give a whole number, or names")
+        return {"n_dyes": int(text)}
+    _refuse_cut_short("--dyes", text)
+    names = [name.strip() for name in re.split("[,;]", text) if name.strip()]
+    if (
+        len(names) == 1
+        and not lookup(text, modality)
+        and all(lookup(word, modality) for word in text.split())
+    ):
+        names = text.split()
+    return {"dyes": names}
+
+
+def parse_controls(given: Sequence[str]) -> dict[str, Path]:
+    controls = {}
+    for text in given:
+        name, _, path = (part.strip() for part in text.partition("="))
+        if not name or not path or name in controls:
+            raise InputError(f"--control {text!r} must be NAME=IMAGE, and each name may be given once")
+        controls[name] = Path(path)
+    return controls
+
+
+def parse_bands(text: str) -> list[int]:
+    """Numbers, and ranges that include both ends."""
+    bands: list[int] = []
+    for item in _items("--bands", text):
+        found = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
+        if not found or not int(found[1]) <= int(found[2] or found[1]) < MAX_BANDS:
+            raise InputError(f"--bands {text!r}: {item!r} is no band or range; count from 0, as in 0,1,6-9")
+        bands += range(int(found[1]), int(found[2] or found[1]) + 1)
+    return bands
+
+
+def parse_wavelengths(text: str) -> list[float]:
+    """Centres, a filter's two edges, first-last:step, or the name of a file of these."""
+    with suppress(OSError):
+        text = Path(text).read_text("utf-8-sig")
+    items = _items("--wavelengths", text.lower().replace("nm", " ").strip())
+    wavelengths = []
+    for item in items:
+        is_numeric = re.fullmatch(rf"{_NUMBER}([-:]{_NUMBER}){{0,2}}", item)
+        numbers = [float(number) for number in re.split("[-:]", item)] if is_numeric else []
+        if len(numbers) == 1 or (len(numbers) == 2 and items[1:]):
+            wavelengths.append(sum(numbers) / len(numbers))
+        elif len(numbers) == 3 and (steps := _stepped(numbers)):
+            wavelengths += steps
+        else:
+            raise InputError(
+                f"--wavelengths: cannot read {item[:60]!r}; give 525,542,579 or 420-720:10 or a file"
+            )
+    return wavelengths
+
+
+def _stepped(numbers: list[float]) -> list[float]:
+    """From first to last inclusive. The step is the least number: Python puts it last, MATLAB second."""
+    step = min(numbers)
+    numbers.remove(step)
+    first, last = numbers
+    if not abs(last - first) < MAX_BANDS * step:
+        return []
+    count = int(abs(last - first) / step + 1e-6) + 1
+    return [first + math.copysign(step, last - first) * index for index in range(count)]
+
+
+def parse_level(text: str) -> float | list[float] | Path:
+    """One number, one per band, or else an image's path."""
+    try:
+        numbers = [float(item) for item in re.split(r"[\s,;]+", text.strip())]
+    except ValueError:
+        return Path(text)
+    return numbers if numbers[1:] else numbers[0]
+
+
+def parse_format(text: str) -> str:
+    """Any of tif, TIFF, ome-tiff, .zarr and the like."""
+    found = re.fullmatch(r"\.?(?:ome[-._ ]?)?(tif|zarr)f?", text.strip().lower())
+    return f"ome.{found[1]}" if found else text
+
+
+def _items(option: str, text: str) -> list[str]:
+    _refuse_cut_short(option, text)
+    return re.split(r"[\s,;]+", re.sub(rf"(?<=\d){_TO}(?=\d)", "-", text.strip("[]() \n")))
+
+
+def _refuse_cut_short(option: str, text: str) -> None:
+    """Without quotes, the shell takes the rest of a list for images."""
+    if not text.strip() or text.endswith(","):
+        raise InputError(f"{option} {text[-60:]!r} is cut short; put a list that has spaces in quotes")

@@ -1,0 +1,47 @@
+"""From typed options to a run, and from the run to an exit status."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dyesplit.cli import parsing
+from dyesplit.cli.display import progress_shown, show_batch
+from dyesplit.errors import InputError
+from dyesplit.identify.matching import DISTANCES
+from dyesplit.run import run_batch
+
+_PARSERS: dict[str, Any] = {
+    "controls": parsing.parse_controls,
+    "bands": parsing.parse_bands,
+    "wavelengths": parsing.parse_wavelengths,
+    "offset": parsing.parse_level,
+    "white": parsing.parse_level,
+    "format": parsing.parse_format,
+}
+
+
+def run(
+    model: Any,
+    images: Sequence[Path],
+    output: Path,
+    library: Path | None,
+    distance: str,
+    no_report: bool,
+    dyes: Sequence[str] | None = None,
+    **typed: Any,
+) -> int:
+    """`model` is a modality or a Model."""
+    given = {name: value for name, value in typed.items() if value not in (None, (), [])}
+    options = {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in given.items()}
+    if dyes:
+        options |= parsing.parse_dyes(dyes, model)
+    if distance.lower() not in DISTANCES:
+        raise InputError(f"there is no distance {distance!r}; choose from {', '.join(DISTANCES)}")
+    if library and not Path(library).is_file():
+        raise InputError(f"{library}: no such file; check the path")
+    with progress_shown() as progress:
+        batch = run_batch(images, output, model, report=not no_report, progress=progress, **options)
+    show_batch(batch, library, distance)
+    return int(bool(batch.failed))

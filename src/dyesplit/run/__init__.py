@@ -1,0 +1,6 @@
+"""Separating files into a folder of results: in batches, resumably, on one machine or many."""
+
+from dyesplit.run.batch import Batch, run_batch
+from dyesplit.run.journal import Record
+
+__all__ = ["Batch", "Record", "run_batch"]

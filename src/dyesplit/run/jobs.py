@@ -1,0 +1,143 @@
+"""From the paths that a user gives to one job per image, each with a name that it keeps."""
+
+from __future__ import annotations
+
+import errno
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from dyesplit.errors import Cancelled, InputError
+from dyesplit.io import image_name, image_paths, list_series
+from dyesplit.limits import EAGER_BYTES
+from dyesplit.run.folder import ImageFiles, free_names, shared_files
+from dyesplit.run.journal import Record
+from dyesplit.run.options import Options, stamp
+
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT
+
+
+@dataclass
+class Job:
+    """One image and the files that go with it. Its `record` has an error as soon as anything fails."""
+
+    path: Path
+    record: Record
+    is_large: bool = False
+    labels: Path | None = None
+    photograph: Path | None = None
+
+    def fail(self, reason: str) -> None:
+        self.record = replace(self.record, error=reason.removeprefix(f"{self.path}: "))
+
+    @contextmanager
+    def failing_alone(self) -> Iterator[None]:
+        """Record what goes wrong, unless it would stop every other image too."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, Cancelled) or getattr(error, "errno", 0) in _DISK_FULL:
+                raise
+            self.fail(one_line(error))
+
+
+def one_line(error: BaseException) -> str:
+    """What to tell a user about an exception."""
+    if isinstance(error, InputError):
+        text = str(error)
+    elif isinstance(error, OSError) and error.errno in _DISK_FULL:
+        text = "the disk is full; make room and run the same command again to continue"
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        text = "out of memory; close other programs, or save the image as tiled TIFF"
+    else:
+        text = f"unexpected {type(error).__name__}: {error}"
+    return " ".join(text.splitlines())
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """The same path from anywhere. A link keeps its own name."""
+    path = Path(path).expanduser()
+    return path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
+
+
+def plan_jobs(
+    paths: Sequence[Path], folder: Path, options: Options, earlier: Mapping[str, Record]
+) -> list[Job]:
+    """A job for each series of each image among `paths`. Images from `earlier` runs keep their names."""
+    beside = cache(_files_by_name)
+    images = _images(paths, folder, options, earlier)
+    jobs = [job for path in images for job in _series_jobs(path, folder, options, beside)]
+
+    names = {record.image: name for name, record in earlier.items()}
+    stems = [job.record.name for job in jobs if job.record.image not in names]
+    inputs = {
+        *images,
+        *options.files(),
+        *(file for job in jobs for file in (job.labels, job.photograph) if file),
+    }
+    fresh = iter(free_names(stems, folder, list(earlier), inputs | {path.resolve() for path in inputs}))
+    for job in jobs:
+        job.record = replace(job.record, name=names.get(job.record.image) or next(fresh))
+    return jobs
+
+
+def _images(
+    paths: Sequence[Path], folder: Path, options: Options, earlier: Mapping[str, Record]
+) -> list[Path]:
+    """Leave out what a wildcard or a folder sweeps up: the run's own results, masks, controls and so on."""
+    results = {file for name in earlier for file in ImageFiles(folder, name).all()}
+    if earlier:
+        results.update(shared_files(folder))
+    ignored = results | (set(options.files()) - set(paths))
+    images = [path for path in dict.fromkeys(map(absolute, image_paths(paths))) if path not in ignored]
+    if not images:
+        raise InputError(f"found no image to separate, other than results in {folder}; check the paths")
+    for path in images:
+        if folder.is_relative_to(path):
+            raise InputError(f"{folder} is part of the image {path}; write the results elsewhere")
+    inputs = {path.resolve() for path in (*images, *options.files())}
+    if clash := inputs & {*results, *shared_files(folder)}:
+        raise InputError(
+            f"{min(clash)} is an input, and a result would replace it; write the results elsewhere"
+        )
+    return images
+
+
+def _series_jobs(
+    path: Path, folder: Path, options: Options, beside: Callable[[Path], dict[str, Path]]
+) -> list[Job]:
+    name = image_name(path)
+    job = Job(path, Record(name, os.path.relpath(path, folder), options.series or 0, None))
+    with job.failing_alone():
+        held = list_series(path)
+        job.labels, job.photograph = (
+            beside(given).get(name.casefold()) if given and given.is_dir() else given
+            for given in (options.labels, options.photograph)
+        )
+        if options.labels and not job.labels:
+            raise InputError(f"{options.labels} has no label image called {name}; add one")
+        if (options.series or 0) not in range(len(held)):
+            raise InputError(f"there is no series {options.series}; choose from 0 to {len(held) - 1}")
+        record = replace(job.record, stamp=stamp(*filter(None, (path, job.labels))))
+        return [
+            replace(
+                job,
+                record=replace(record, series=number, name=f"{name}-series{number}" if held[1:] else name),
+                is_large=math.prod(info.sizes.values()) * np.dtype(info.dtype).itemsize > EAGER_BYTES,
+            )
+            for number, info in enumerate(held)
+            if options.series in (None, number)
+        ]
+    return [job]
+
+
+def _files_by_name(folder: Path) -> dict[str, Path]:
+    return {image_name(path).casefold(): path for path in sorted(folder.iterdir())}

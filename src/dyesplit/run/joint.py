@@ -1,0 +1,65 @@
+"""One model for a batch, from those of its images that can be read and have the same bands."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dyesplit.errors import InputError
+from dyesplit.fitting import fit
+from dyesplit.model import Model
+from dyesplit.run.jobs import Job
+from dyesplit.run.options import Options
+from dyesplit.vocabulary import Progress
+
+
+class _Images(Sequence[xr.DataArray]):
+    """Images that are read when asked for, so that one is in memory at a time."""
+
+    def __init__(self, jobs: list[Job], options: Options) -> None:
+        self.jobs, self.options = jobs, options
+        self.latest = jobs[0]
+
+    def __len__(self) -> int:
+        return len(self.jobs)
+
+    def __getitem__(self, index: Any) -> Any:
+        self.latest = self.jobs[index]
+        return self.options.read(self.latest.path, self.latest.record.series)
+
+
+def fit_together(jobs: Sequence[Job], options: Options, progress: Progress) -> Model:
+    """Fit the largest group of images with the same bands. Jobs that cannot be read are marked as failed."""
+    keywords = options.for_fit()
+    while True:
+        images = _Images(_largest_group(jobs, options, progress), options)
+        try:
+            return fit(images, options.modality, progress=progress, **keywords)
+        except InputError as error:
+            # A large image is read lazily, so damage within it shows only now.
+            if not str(error).startswith(f"{images.latest.path}:"):
+                raise
+            images.latest.fail(str(error))
+
+
+def require_one_sound(jobs: Sequence[Job]) -> None:
+    if all(job.record.error for job in jobs):
+        others = f" (none of the {len(jobs)} images can be used)" if jobs[1:] else ""
+        raise InputError(f"{jobs[0].path}: {jobs[0].record.error}{others}")
+
+
+def _largest_group(jobs: Sequence[Job], options: Options, progress: Progress) -> list[Job]:
+    groups = defaultdict(list)
+    for number, job in enumerate(jobs):
+        progress("checking the images", number / len(jobs))
+        if not job.record.error:
+            with job.failing_alone():
+                image = options.read(job.path, job.record.series)
+                known = [image[name].values for name in ("wavelength", "excitation") if name in image.coords]
+                groups[len(image), np.round(known).tobytes()].append(job)
+    require_one_sound(jobs)
+    return max(groups.values(), key=len)

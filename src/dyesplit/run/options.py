@@ -1,0 +1,113 @@
+"""What a run is asked to do, and fingerprints that tell whether a rerun asks the same."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dyesplit.errors import InputError
+from dyesplit.io import read
+from dyesplit.model import Model
+from dyesplit.vocabulary import Modality
+
+FORMATS = ("ome.tif", "ome.zarr")
+_FIT_DEFAULTS = {**dict.fromkeys(["n_dyes", "dyes", "known", "controls", "solver"]), "method": "auto"}
+_NOT_SHAPING = ("series", "report", "fitting")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `run_batch`. `fitting` holds the keywords for `fit`. Files are absolute Paths."""
+
+    modality: Modality
+    each: bool = False
+    series: int | None = None
+    band_axis: int | str | None = None
+    bands: Sequence[int] | None = None
+    wavelengths: Sequence[float] | None = None
+    mask: Any = None
+    offset: Any = None
+    white: Any = None
+    labels: Path | None = None
+    photograph: Path | None = None
+    format: str = FORMATS[0]
+    report: bool = True
+    fitting: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise InputError(f"there is no format {self.format!r}; choose {' or '.join(FORMATS)}")
+        for path in self.files():
+            if not path.exists():
+                raise InputError(f"{path}: no such file; check the path")
+
+    def files(self) -> Iterator[Path]:
+        """Every file or folder that an option names."""
+        controls = self.fitting.get("controls", {})
+        values = *vars(self).values(), *self.fitting.values(), *controls.values()
+        return (value for value in values if isinstance(value, Path))
+
+    def read(self, path: Path, series: int = 0) -> xr.DataArray:
+        return read(path, series, band_axis=self.band_axis, bands=self.bands, wavelengths=self.wavelengths)
+
+    def for_apply(self) -> dict[str, Any]:
+        given = {
+            "mask": self.mask,
+            "offset": self._same_bands(self.offset),
+            "white": self._same_bands(self.white),
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def for_fit(self) -> dict[str, Any]:
+        keywords = {**self.fitting, **self.for_apply()}
+        if controls := keywords.get("controls"):
+            keywords["controls"] = {name: self._same_bands(image) for name, image in controls.items()}
+        return keywords
+
+    def _same_bands(self, value: Any) -> Any:
+        """A control, dark frame or white image, read as the images are."""
+        chosen = self.bands, self.band_axis, self.wavelengths
+        return self.read(value) if isinstance(value, Path) and any(c is not None for c in chosen) else value
+
+    def settings(self, *, fitted: bool) -> dict[str, str]:
+        """All that shapes the results, as text. Options for fitting count only if a model is `fitted`."""
+        shaping = {name: value for name, value in vars(self).items() if name not in _NOT_SHAPING}
+        for name in ("labels", "photograph"):  # by name alone, since a folder of them grows with the batch
+            shaping[name] = shaping[name] and shaping[name].name
+        if fitted:
+            shaping |= {**_FIT_DEFAULTS, **self.fitting}
+        return {name: "" if value is None else _described(value) for name, value in shaping.items()}
+
+
+def stamp(*paths: Path) -> str:
+    """Changes when any of these files does, or a file in one of these folders."""
+    files = [file for path in paths for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])]
+    return _digest(repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]).encode())
+
+
+def model_fingerprint(model: Model) -> str:
+    numbers = [np.float32(each).tolist() for each in (model.spectra, model.weights, model.baseline)]
+    return _digest(repr((numbers, list(map(str, model.names)), model.solver)).encode())
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Path):
+        return f"{value.name} #{stamp(value)}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}={_described(item)}" for name, item in value.items())
+    if isinstance(value, list | tuple | range):
+        return ",".join(map(_described, value))
+    if np.ndim(value):
+        return f"#{_digest(np.asarray(value).tobytes())}"
+    return str(value)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:10]
