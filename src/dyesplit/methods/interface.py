@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from dyesplit.errors import InputError
+from dyesplit.physics.noise import Noise
 from dyesplit.vocabulary import Array, Kind, Modality, Progress, silent
 
 
@@ -33,6 +34,7 @@ class Problem:
     is_rgb: bool = False
     known: Mapping[str, Array] = field(default_factory=dict)
     dyes: tuple[str, ...] = ()
+    noise: Noise | None = None
     progress: Progress = silent
 
     def required_count(self, method: str) -> int:
@@ -60,6 +62,7 @@ class Separation:
     names: tuple[str | None, ...] | None = None  # where the method knows, such as a key of `known`
     maps: Array | None = None  # (component, y, x), the method's own, with spectra.T @ maps ~ signal - zero
     zero: Array | None = None  # (band,): the signal where there is no dye, if the method finds it not 0
+    signed: Array | None = None  # (component,): whose maps may go below zero; by default the artifacts'
     scree: Array | None = None  # strengths of the principal directions, in falling order
     classification: Array | None = None  # (y, x) uint8: 0 outside, 1 background, 2 target
     doubts: Callable[[], list[Doubt]] | None = None  # one per component, worked out on demand

@@ -1,0 +1,240 @@
+"""Spectra with all that it takes to turn any pixel into amounts of dye."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from dyesplit import io, limits, model_file
+from dyesplit.acquisition import Reference, band_values, check_bands, checked_mask, checked_modality
+from dyesplit.errors import InputError
+from dyesplit.identify.naming import identify
+from dyesplit.identify.verdict import Verdict, unjudged
+from dyesplit.maps import SOLVERS, MapSolver
+from dyesplit.physics.baseline import contradicts
+from dyesplit.physics.calibration import Calibration, calibrate
+from dyesplit.physics.signal import signal_from_raw
+from dyesplit.sampling import draw
+from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, Modality, Progress, silent
+
+if TYPE_CHECKING:
+    from dyesplit.result import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `fit` learns. `spectra` is (component, band); other arrays have a value per component or band."""
+
+    modality: Modality
+    spectra: Array
+    names: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    colours: tuple[str, ...]
+    candidates: tuple[tuple[str, ...], ...]
+    signed: Array  # components whose maps may go below zero
+    weights: Array  # how much each band counts; 0 leaves it out
+    baseline: Array | None  # the offset or white level; None takes each image's own
+    blank: Array | None = None  # the emptiest part of the images that were fitted
+    gain: Array | None = None  # a pixel's variance is gain * signal + read
+    read: Array | None = None
+    ceiling: float = np.inf  # raw values from here up are saturated
+    excluded: Mapping[int, str] = field(default_factory=dict)
+    wavelengths: Array | None = None
+    excitation: Array | None = None
+    is_rgb: bool = False
+    solver: str = "nnls"
+    method: str = "known"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    scree: Array | None = None
+    notes: tuple[str, ...] = ()
+    judge: Callable[[], tuple[Verdict, ...]] | None = None
+
+    @classmethod
+    def from_spectra(
+        cls,
+        spectra: Any,
+        modality: str,
+        *,
+        solver: str = "nnls",
+        names: Sequence[str] | None = None,
+        wavelengths: Any = None,
+        offset: Any = None,
+        white: Any = None,
+    ) -> Model:
+        """A model of known spectra: a (component, band) array, or a mapping of names to spectra.
+
+        There is no offset unless one is given. Without `white`, each slide's own glass is used.
+        """
+        checked = checked_modality(modality)
+        if isinstance(spectra, Mapping):
+            names, spectra = list(spectra), list(spectra.values())
+        elif isinstance(spectra, xr.DataArray):
+            names = names or (spectra["component"].values.tolist() if "component" in spectra.coords else None)
+            wavelengths = band_values(spectra, "wavelength") if wavelengths is None else wavelengths
+        rows = checked_spectra(spectra, "the spectra")
+        count, bands = rows.shape
+        if count > min(bands, limits.MAX_COMPONENTS):
+            raise InputError(
+                f"cannot separate {count} components with {bands} bands (the limit is {limits.MAX_COMPONENTS}); "
+                "give fewer, one per row"
+            )
+        if names is not None and len(names) != count:
+            raise InputError(f"{len(names)} names for {count} spectra; give one for each")
+        if wavelengths is not None and np.shape(wavelengths := np.asarray(wavelengths, float)) != (bands,):
+            raise InputError(f"{wavelengths.size} wavelengths for {bands} bands; give one for each")
+        kinds = tuple(kind_named(name) for name in names or [""] * count)
+        is_rgb = checked == "brightfield" and bands == 3 and wavelengths is None
+        found = identify(rows, kinds, checked, wavelengths=wavelengths, is_rgb=is_rgb, given=names)
+        found.sort(key=lambda identity: identity.index)  # the caller's order stands
+        baseline = Reference(checked, offset, white).baseline(bands)
+        return cls(
+            modality=checked,
+            spectra=rows / rows.max(axis=1, keepdims=True),
+            names=tuple(identity.name for identity in found),
+            kinds=kinds,
+            colours=tuple(identity.colour for identity in found),
+            candidates=tuple(identity.candidates for identity in found),
+            signed=np.zeros(count, bool),
+            weights=np.ones(bands),
+            baseline=np.zeros(bands) if baseline is None and checked == "fluorescence" else baseline,
+            wavelengths=wavelengths,
+            is_rgb=is_rgb,
+            solver=checked_solver(solver),
+        )
+
+    @property
+    def used(self) -> Array:
+        """Which bands take part."""
+        return self.weights > 0
+
+    @property
+    def units(self) -> str:
+        """Of the maps, at each component's peak band."""
+        return "counts" if self.modality == "fluorescence" else "optical density"
+
+    @property
+    def noise(self) -> Array | None:
+        """The deviation of each band's signal where there is no dye, if it was measured."""
+        return None if self.read is None else np.sqrt(self.read)
+
+    @cached_property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        """Whether to trust each component and why, worked out on first use."""
+        return self.judge() if self.judge else unjudged(self.spectra, self.method)
+
+    @property
+    def reliable(self) -> tuple[bool | None, ...]:
+        return tuple(verdict.reliable for verdict in self.verdicts)
+
+    @cached_property
+    def map_solver(self) -> MapSolver:
+        """Raw pixels to maps and flags. It can be sent to another process."""
+        if self.baseline is None:
+            raise InputError("the model has no white level; give white, or call adapted_to(image) first")
+        return MapSolver(
+            self.spectra,
+            self.modality,
+            self.baseline,
+            solver=self.solver,
+            weights=self.weights,
+            signed=self.signed,
+            gain=self.gain,
+            read=self.read,
+            ceiling=self.ceiling,
+        )
+
+    def apply(
+        self,
+        image: Any,
+        *,
+        band_axis: int | str | None = None,
+        wavelengths: Any = None,
+        mask: Any = None,
+        offset: Any = None,
+        white: Any = None,
+        progress: Progress | None = None,
+    ) -> Result:
+        """The maps of an image with the model's bands. They are lazy if the image is."""
+        from dyesplit.result import solve
+
+        image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
+        reference = Reference(self.modality, offset, white, band_axis)
+        model = self.adapted_to(image, reference.baseline(len(image)))
+        return solve(model, reference.evened(image), checked_mask(mask, image), progress or silent)
+
+    def adapted_to(self, image: xr.DataArray, baseline: Array | None = None) -> Model:
+        """This model with the given offset or white level, or the image's if its blank area contradicts ours."""
+        check_bands(image, self.spectra.shape[1], self.wavelengths, "the model")
+        if baseline is not None:
+            return replace(self, baseline=baseline)
+        if self.blank is None and self.baseline is not None:
+            return self
+        canvas = draw(image, self.modality).canvas()
+        try:
+            own = calibrate(canvas, self.modality, excluded=dict(self.excluded), is_rgb=self.is_rgb)
+        except InputError:  # nothing to measure, as in a tile outside the scan: its flags will say so
+            return self if self.baseline is not None else replace(self, baseline=np.ones(len(image)))
+        model = self
+        ceiling = own.ceiling if np.nanmax(canvas.peak) > self.ceiling else min(own.ceiling, self.ceiling)
+        if ceiling != self.ceiling:
+            model = replace(model, ceiling=ceiling)
+        if self.baseline is None or self.blank is None:
+            return replace(model, baseline=own.baseline)
+        if not all(differs(own, level, self.modality) for level in (self.baseline, self.blank)):
+            return model
+        word = "offset" if self.modality == "fluorescence" else "white level"
+        note = (
+            f"This image's blank area contradicts the model's {word} (mean {self.baseline[self.used].mean():.4g}), "
+            f"so its own was used (mean {own.baseline[self.used].mean():.4g})."
+        )
+        return replace(model, baseline=own.baseline, blank=own.blank, notes=(*self.notes, note))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model, with its verdicts, as JSON."""
+        model_file.save(self, path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Model:
+        return cls(**model_file.load(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "judge": model_file.Judged(self.verdicts)}
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.modality}, {self.spectra.shape[1]} bands, {self.method}: {', '.join(self.names) or 'no dye'}>"
+
+
+def differs(own: Calibration, level: Array, modality: Modality) -> bool:
+    """Whether an image's emptiest part shows that `level` is not its offset or white level."""
+    shift = signal_from_raw(own.blank[own.used], modality, level[own.used])
+    return contradicts(shift, own.has_blank, np.sqrt(own.noise.read), modality)
+
+
+def kind_named(name: str) -> Kind:
+    return AUTOFLUORESCENCE if name.strip().casefold() == AUTOFLUORESCENCE else "dye"
+
+
+def checked_solver(solver: str) -> str:
+    name = str(solver).strip().lower().replace("_", "-").replace(" ", "-")
+    if name not in SOLVERS:
+        raise InputError(f"there is no solver {solver!r}; choose one of {', '.join(SOLVERS)}")
+    return name
+
+
+def checked_spectra(spectra: Any, what: str) -> Array:
+    """One spectrum or several as (n, band) floats."""
+    try:
+        rows = np.array(spectra, float, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be numbers, in rows of equal length") from error
+    if rows.ndim != 2 or not rows.size or not np.isfinite(rows).all() or not (rows.max(axis=1) > 0).all():
+        raise InputError(
+            f"{what} must be rows of finite numbers, one per band and some above 0; check the values"
+        )
+    return rows
