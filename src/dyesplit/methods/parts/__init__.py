@@ -1,0 +1,1 @@
+"""Pieces that the methods of the two papers are built from."""

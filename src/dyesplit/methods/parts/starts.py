@@ -1,0 +1,44 @@
+"""The first paper's three starts for a factorisation: random, graph and pure."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from dyesplit.methods.parts.rows import nnls, off_span
+from dyesplit.metrics import unit_length
+from dyesplit.vocabulary import Array
+
+StartName: TypeAlias = Literal["random", "graph", "pure"]
+
+LIFT = 0.01  # of the first maps' peak
+SAME_HUE = 0.99  # cosine, at right angles to the background
+
+
+def first_maps(spectra: Array, pixels: Array) -> Array:
+    """Maps with the spectra held fixed, lifted: products and the linearised penalty never free a zero."""
+    maps = nnls(spectra, pixels)
+    maps += LIFT * maps.max()
+    return maps
+
+
+def atgp(pixels: Array, count: int) -> list[int]:
+    """Which of the (band, n) pixels, in turn, reaches furthest from the span of those before."""
+    chosen: list[int] = []
+    for _ in range(count):
+        chosen.append(int((off_span(pixels, pixels[:, chosen].T) ** 2).sum(axis=0).argmax()))
+    return chosen
+
+
+def graph_start(targets: Array, background: Array, n_dyes: int, glows: bool) -> Array:
+    """The dyes' spectra from the (band, n) targets, then the background's mean if it glows."""
+    if not glows or targets.shape[1] < n_dyes:
+        targets = np.hstack([targets, background])
+    glow = background.mean(axis=1)[None][: int(glows)]
+    excess = off_span(targets, glow)
+    hues, strengths = unit_length(excess.T), np.linalg.norm(excess, axis=0)
+    # Unscaled, the furthest pixel is where two dyes add up. Scaled, it may be faint: take a strong twin.
+    purest = atgp(excess / (targets.sum(axis=0) + 1e-30), n_dyes)
+    dyes = targets[:, (strengths * (hues[purest] @ hues.T > SAME_HUE)).argmax(axis=1)].T
+    return np.vstack([np.maximum(dyes - glow.sum(axis=0), 1e-3 * dyes), glow])

@@ -1,0 +1,128 @@
+"""Sparse component analysis (Begelman, Zibulevsky, Rivlin and Kolatt 2009)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+
+from dyesplit.errors import InputError
+from dyesplit.limits import MAX_COMPONENTS
+from dyesplit.methods.interface import Method, Problem, Separation
+from dyesplit.methods.parts.contourlet import contourlet_coefficients
+from dyesplit.methods.parts.images import derivatives, sampled, shrunk
+from dyesplit.methods.parts.known import refuse_known
+from dyesplit.methods.parts.relative_newton import relative_newton
+from dyesplit.methods.parts.rows import kinds_by_spread
+from dyesplit.methods.parts.settings import check_choice, check_number
+from dyesplit.metrics import spectral_angle
+from dyesplit.physics.density import average_optical_density
+from dyesplit.vocabulary import Array, Kind, Modality
+
+Transform: TypeAlias = Literal["derivatives", "contourlet"]
+
+EDGES, CONTOURLETS = 2**13, 2**15  # coefficients to learn from; contourlets are less sparse, so say less each
+SPARE = 3  # components beyond the stains: the paper asks for more than two
+GREY_DEGREES = 5  # a spectrum this flat is uneven light or dust
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sca(Method):
+    """Finds the components whose edges are sparsest; the densest of them are the stains."""
+
+    name = "sca"
+
+    transform: Transform = "derivatives"
+    components: int | None = None  # stains and artifacts together; by default SPARE more than the stains
+    binning: int = 2  # between single pixels, noise outweighs edges
+    splits: int = 2  # the contourlet has 2**splits directions at each level
+
+    def __post_init__(self) -> None:
+        check_choice(self, "transform", get_args(Transform))
+        check_number(self, "binning", 1, whole=True)
+        check_number(self, "splits", 1, 5, whole=True)
+        if self.components is not None:
+            check_number(self, "components", 1, MAX_COMPONENTS, whole=True)
+
+    def separate(self, problem: Problem) -> Separation:
+        refuse_known(problem, self.name)
+        n_dyes = problem.required_count(self.name)
+        count = min(self.components or n_dyes + SPARE, len(problem.signal))
+        if count < n_dyes:
+            raise InputError(f"sca cannot hold {n_dyes} dyes in {count} components; ask for more components")
+        image, valid = shrunk(problem.signal, problem.valid, self.binning)
+        edges = derivatives(image, valid, EDGES)
+        if edges.shape[1] <= count or not edges.any():
+            raise InputError(
+                "sca found too few edges in the image; give a larger one that shows the specimen"
+            )
+        projection, back_projection, scree = _principal_subspace(edges, count)
+        image = np.tensordot(projection.astype(np.float32), image, 1)
+        if self.transform == "derivatives":
+            unmixing = _sparsest(projection @ edges)
+        else:
+            unmixing = _sparsest(contourlet_coefficients(image, valid, self.splits))
+        spectra = np.linalg.inv(unmixing).T @ back_projection
+        signs = np.where(spectra.sum(axis=1, keepdims=True) < 0, -1, 1)
+        small, seen = shrunk(image, valid, 2)
+        spectra, maps = signs * spectra, signs * unmixing @ small[:, seen]
+        lowest = np.percentile(maps, 1, axis=1)
+        kinds = _kinds(spectra, maps - lowest[:, None], n_dyes, problem.modality)
+        real = np.array(kinds) != "artifact"
+        zero = _zero_levels(maps[real], lowest[real]) @ spectra[real]
+        return Separation(
+            spectra, kinds, zero=zero if problem.modality == "brightfield" else None, scree=scree
+        )
+
+
+def _principal_subspace(edges: Array, count: int) -> tuple[Array, Array, Array]:
+    """The (count, band) whitening projection, its inverse transposed, and every direction's variance.
+
+    Each band is first divided by its noise, taken as what the others cannot predict of it, so that a
+    bad band does not take a stain's place.
+    """
+    edges = edges.astype(float)
+    covariance = edges @ edges.T / edges.shape[1]
+    covariance += 1e-9 * np.trace(covariance) * np.eye(len(edges))
+    noise = np.linalg.inv(covariance).diagonal() ** -0.5
+    noise = np.maximum(noise / np.median(noise), 0.5)
+    variances, directions = np.linalg.eigh(covariance / np.outer(noise, noise))
+    variances, leading = variances[::-1], directions.T[::-1][:count]
+    deviations = np.sqrt(variances[:count, None])
+    return leading / deviations / noise, leading * deviations * noise, variances
+
+
+def _sparsest(coefficients: Array) -> Array:
+    """The unmixing matrix of (d, n) coefficients."""
+    coefficients = coefficients[:, sampled(np.ones(coefficients.shape[1], bool), CONTOURLETS)].astype(float)
+    # Coefficients that do not vary in some direction, as in an image without noise, would leave no minimum.
+    coefficients += 1e-4 * coefficients.std() * np.random.default_rng(0).standard_normal(coefficients.shape)
+    whitening = np.linalg.inv(np.linalg.cholesky(coefficients @ coefficients.T / coefficients.shape[1]))
+    return np.asarray(relative_newton(whitening @ coefficients) @ whitening)
+
+
+def _kinds(spectra: Array, maps: Array, n_dyes: int, modality: Modality) -> tuple[Kind, ...]:
+    """Stains are the components that take most light (eq. 8), and fluorophores those that give most."""
+    kinds: list[Kind] = ["artifact"] * len(spectra)
+    if modality == "brightfield":
+        strength = average_optical_density(spectra, maps)
+        if spectra.shape[1] > 3:  # in colour, some stains are nearly grey
+            strength -= spectral_angle(spectra, np.ones(spectra.shape[1])) < GREY_DEGREES
+    else:
+        strength = spectra.sum(axis=1) * maps.std(axis=1)
+    order = np.argsort(-strength)
+    physical = spectra.min(axis=1) > -0.1 * spectra.max(axis=1)
+    glows = modality == "fluorescence" and len(order) > n_dyes and physical[order[n_dyes]]
+    chosen = order[: n_dyes + glows]
+    for k, kind in zip(chosen, kinds_by_spread(maps[chosen], n_dyes), strict=True):
+        kinds[k] = kind
+    return tuple(kinds)
+
+
+def _zero_levels(maps: Array, lowest: Array) -> Array:
+    """Each (stain, n) map's level on bare glass, or near its lowest where there is none."""
+    span = np.percentile(maps, 99, axis=1) - lowest
+    total = (maps / (span[:, None] + 1e-30)).sum(axis=0)
+    clearest = maps[:, total <= np.quantile(total, 0.05)].mean(axis=1)
+    return np.asarray(clearest.clip(lowest, lowest + 0.1 * span))
