@@ -119,3 +119,13 @@ def test_every_component_gets_one_name_of_its_own(kinds, modality, bands, measur
 def test_colour_blind_readers_can_tell_dyes_apart(count, deficiency):
     colours = [Color(colour).filter(deficiency) for colour in fluorophore_colours(count)]
     assert min(a.delta_e(b, method="2000") for a, b in combinations(colours, 2)) > (20 if count < 4 else 7)
+
+
+def test_a_red_excitation_whose_bands_miss_the_peak_does_not_move_it():
+    bands = {
+        "wavelengths": np.array([542, 579, 624, 624, 716]),
+        "excitation": np.array([500, 500, 500, 565, 565]),
+    }
+    (dye,) = identify(np.array([[0.01, 0.42, 0.25, 1, 0.11]]), ["dye"], "fluorescence", **bands)
+    assert dye.name == "dye 579 nm"
+    assert "Alexa Fluor 555" in dye.candidates

@@ -9,27 +9,39 @@ import numpy as np
 from dyesplit.physics.colour import guessed_wavelengths
 from dyesplit.vocabulary import Array
 
+EXCITED = 0.25  # of a spectrum's peak: less under some excitation may be only crosstalk
+
 
 @dataclass(frozen=True)
 class Bands:
     """The bands in use. Unless `measured`, `nm` is a guess that only keeps them in order."""
 
     nm: Array
+    excitation: Array  # 0 where unknown
     measured: bool
     is_rgb: bool
-    one_excitation: bool
 
     @classmethod
     def of(cls, wavelengths: Array | None, excitation: Array | None, is_rgb: bool, used: Array) -> Bands:
+        lasers = np.zeros(len(used))
         if wavelengths is None or not np.isfinite(np.asarray(wavelengths, float)[used]).all():
             is_rgb = is_rgb and len(used) == 3
-            return cls(guessed_wavelengths(len(used), is_rgb)[used], False, is_rgb and bool(used.all()), True)
-        nm = np.asarray(wavelengths, float)[used]
-        lasers = set() if excitation is None else {x for x in np.asarray(excitation)[used].tolist() if x > 0}
-        return cls(nm, True, False, len(lasers) < 2 and len(set(nm.tolist())) == nm.size)
+            guess = guessed_wavelengths(len(used), is_rgb)
+            return cls(guess[used], lasers[used], False, is_rgb and bool(used.all()))
+        lasers = lasers if excitation is None else np.nan_to_num(np.asarray(excitation, float))
+        return cls(np.asarray(wavelengths, float)[used], lasers[used], True, False)
+
+    @property
+    def one_excitation(self) -> bool:
+        """A wavelength that repeats gives away a second excitation, even if the file does not."""
+        return bool(np.ptp(self.excitation) == 0) and len(set(self.nm.tolist())) == self.nm.size
 
     def peaks(self, spectra: Array) -> Array:
-        """Each spectrum's highest band, nudged towards its centre so that a shared peak keeps an order."""
+        """Each spectrum's highest band, nudged towards its centre so that a shared peak keeps an order.
+
+        Only the bluest light that excites the dye counts, since a redder one's bands may start past its peak.
+        """
         weights = spectra.clip(0) + 1e-12
-        centres = weights @ self.nm / weights.sum(axis=1)
-        return np.asarray(self.nm[spectra.argmax(axis=1)] + 1e-4 * centres)
+        excited = weights >= EXCITED * weights.max(axis=1, keepdims=True)
+        weights *= self.excitation == np.where(excited, self.excitation, np.inf).min(axis=1, keepdims=True)
+        return np.asarray(self.nm[weights.argmax(axis=1)] + 1e-6 * (weights @ self.nm) / weights.sum(axis=1))

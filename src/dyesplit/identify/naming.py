@@ -111,7 +111,7 @@ def _dyes(
 
     identities = []
     for place, (row, colour) in enumerate(zip(order, colours, strict=True), 1):
-        neutral = f"{word} {bands.nm[spectra[row].argmax()]:.0f} nm" if bands.measured else f"{word} {place}"
+        neutral = f"{word} {peaks[row]:.0f} nm" if bands.measured else f"{word} {place}"
         rivals = (
             () if given[row] else tuple(c for c in guesses[row].candidates if c not in {*names, *claimed})
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
 from dyesplit.io.write import atomic
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 COLUMNS = 4
 # Names are users' text, never formulas.
-STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlesize": 10}
+STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlesize": 10}
 
 
 def plot(result: Result) -> Figure:

@@ -71,9 +71,8 @@ def _tops(view: View) -> list[float]:
     return [max(top, 0.04 * max(tops)) or 1.0 for top in tops]
 
 
-def _glowing(colour: str) -> Array:
-    rgb = rgb_from_hex(colour)
-    return _bytes(GLOW * rgb / (rgb.max() or 1))
+def _glowing(colour: str, ramp: Array = GLOW) -> Array:
+    return _bytes(ramp * rgb_from_hex(colour))
 
 
 def before(view: View) -> Picture:
@@ -108,8 +107,9 @@ def after(view: View) -> Picture:
     if model.modality == "fluorescence":
         colours = {index: model.colours[index] for index in view.dyes or range(len(tops))}
     total = np.zeros((*view.flags.shape, 3), np.uint16)
+    ramp = GLOW if len(colours) < 3 else LEVELS[:, None]  # many dyes' dim parts would add up to haze
     for index, colour in colours.items():
-        total += _glowing(colour).take(_levels(view.maps[index], 0, tops[index]), axis=0)
+        total += _glowing(colour, ramp).take(_levels(view.maps[index], 0, tops[index]), axis=0)
     key = tuple((model.names[index], colour) for index, colour in colours.items())
     return Picture("After", total.clip(0, 255).astype(np.uint8), key=key)
 
@@ -124,7 +124,7 @@ def maps(view: View) -> list[Picture]:
         elif model.modality == "brightfield":
             colours = _seen_through(spectrum[:, None, None] * top * LEVELS, view)[0]
         else:
-            colours = _glowing(model.colours[index])
+            colours = _glowing(model.colours[index] if index in view.dyes else "#ffffff")
         bar = ColourBar(colours, low, top, model.units)
         pictures.append(Picture(model.names[index], bar.paint(values), bar))
     return pictures

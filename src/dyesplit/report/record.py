@@ -7,6 +7,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from dyesplit import __version__
 from dyesplit.report.scales import brief
 from dyesplit.report.wording import counted, listed
@@ -46,9 +48,8 @@ def methods_sentence(model: Model) -> str:
 
 
 def settings(model: Model) -> dict[str, str]:
-    low, high = (
-        brief(level) for level in (model.baseline[model.used].min(), model.baseline[model.used].max())
-    )
+    levels = np.asarray(model.baseline)[model.used]
+    low, high = brief(levels.min()), brief(levels.max())
     return {
         "method": model.method,
         **{

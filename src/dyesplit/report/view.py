@@ -58,7 +58,9 @@ class View:
         counted = flags if result.flags.chunks else result.flags.values
         marked = counted[counted != 0]
         shares = {
-            flag: count / counted.size for flag in Flag if (count := np.count_nonzero(marked & flag.value))
+            flag: float(count / counted.size)
+            for flag in Flag
+            if (count := np.count_nonzero(marked & flag.value))
         }
         extent = [f"{axis} = {at} (of 0 to {result.image.sizes[axis] - 1})" for axis, at in plane.items()]
         extent += [f"reduced to {flags.shape[1]} pixels across"] * (flags.shape != (height, width))
