@@ -111,6 +111,13 @@ def test_noiseless_data_is_not_hot_even_with_an_offset_a_little_off(dtype, offse
     assert not solve(pixels, baseline=offset, gain=0, read=0)[1].any()
 
 
+def test_a_band_that_one_dye_has_to_itself_is_never_hot():
+    spectra = np.array([[1, 0, 0, 0, 0, 0, 0], [0, 1, 1, 1, 1, 1, 1.0]])
+    pixels = np.tile([[100.0], [100], [100], [100], [900], [900], [900]], 500)  # a poor fit, with no spike
+    pixels[0] += np.arange(500)
+    assert not solve(pixels, spectra=spectra, **CAMERA)[1].any()
+
+
 def test_a_dye_missing_from_the_model_is_not_hot():
     broad = np.exp(-0.5 * ((np.arange(24) - np.array([[4], [19]])) / 3) ** 2)
     pixels = np.random.default_rng(0).poisson(broad.T @ np.random.default_rng(1).uniform(0, 2000, (2, 5000)))

@@ -6,22 +6,12 @@ import numpy as np
 
 from dyesplit.kernels import kernel
 from dyesplit.maps import nonnegative
+from dyesplit.maps.descent import descend
 from dyesplit.maps.flags import Flag, Thresholds, hot_flag
-from dyesplit.maps.lanes import (
-    LANES,
-    Lanes,
-    Rows,
-    aligned_rows,
-    combine,
-    filled,
-    inlined,
-    log10,
-    magnitude,
-    rows_of,
-    where,
-)
+from dyesplit.maps.lanes import LANES, Lanes, inlined, log10, magnitude, where
 from dyesplit.maps.nonnegative import solve_nonnegative
 from dyesplit.maps.problem import Problem
+from dyesplit.maps.rows import Rows, aligned_rows, filled, minus_dot, multiply, rows_of
 from dyesplit.maps.weighting import reweigh
 from dyesplit.physics.signal import LEAST_TRANSMITTANCE
 from dyesplit.vocabulary import Array
@@ -32,7 +22,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 def workspace(problem: Problem) -> Array:
     """The rows that `solve_block` works in."""
     k, n_bands = problem.spectra.shape
-    count = n_bands + k + (k + 1) * k + max(n_bands, nonnegative.scratch_rows(k))
+    count = n_bands + k + (k + 1) * k + n_bands + nonnegative.scratch_rows(k)
     return aligned_rows(count, LANES, problem.spectra.dtype)
 
 
@@ -50,66 +40,76 @@ def solve_block(
 ) -> None:
     """Solve the first `count` columns of a float32 block, into maps and flags from `start` on.
 
-    The block has a row per band, at least K + 1 rows, and whole groups of LANES columns. Each group's
-    results take the place of its raw values until the end.
+    The block has a row per band, at least K + 1 rows, and whole groups of LANES columns. It is
+    overwritten: the flags, and the maps of a last short group, wait there to be copied out.
     """
     k, n_bands = problem.spectra.shape
     signal = rows_of(work, 0)
     amounts = signal + n_bands
     system = amounts + k
     scratch = system + (k + 1) * k
+    whole = count - count % LANES
     for column in range(0, count, LANES):
         values = rows_of(block, column)
         energy, flag = _read_signal(problem, limits, values, signal)
-        for i in range(k):
-            amounts[i] = combine(problem.unmixing, i, signal)
-        unexplained = filled(signal, 0.0) + energy
-        for i in range(k):
-            system[k * k + i] = combine(problem.gram, i, amounts)
-            unexplained -= system[k * k + i] * amounts[i]
-        hot = hot_flag(problem, limits, signal, energy, unexplained, amounts)
-        if column == 0 or problem.reweighted:
-            for i in range(k):
-                for j in range(k):
-                    system[i * k + j] = problem.gram[i, j]
-        for solve in range(0 if problem.bounded else 1, 2 if problem.reweighted else 1):
-            if solve == 1:
-                reweigh(problem, products, signal, amounts, system, scratch)
-            solve_nonnegative(system, problem.lower, problem.rounding, amounts, scratch)
+        multiply(problem.unmixing, signal, amounts)
+        multiply(problem.gram, amounts, system + k * k)
+        unexplained = minus_dot(energy, system + k * k, amounts, k)
+        hot = hot_flag(problem, limits, signal, energy, unexplained, amounts, scratch)
+        _apply_bounds_and_weights(problem, products, signal, amounts, system, scratch)
         largest = where(flag > Flag.SATURATED.value, 0.0, _LARGEST)
-        for i in range(k):
+        results = rows_of(maps, start + column) if column < whole else values
+        for i in range(len(maps)):
             amount = amounts[i] * problem.to_units[i]
-            values[i] = where(magnitude(amount) < largest, amount, 0.0)
+            results[i] = where(magnitude(amount) < largest, amount, 0.0)
         values[k] = where(flag > Flag.SATURATED.value, flag, flag + hot)
     for i in range(len(maps)):
-        _copy(block[i], maps[i, start:], count)
+        _copy(block[i, whole:], maps[i, start + whole :], count - whole)
     _copy(block[k], flags[start:], count)
 
 
 @inlined
 def _read_signal(problem: Problem, limits: Thresholds, raw: Rows, signal: Rows) -> tuple[Lanes, Lanes]:
-    """Store the weighted signal. Return its sum of squares, and the flag that the raw values earn."""
-    extreme = raw[problem.bands[0]]
-    squares = energy = filled(raw, 0.0)
+    """Store the weighted signal. Return its sum of squares (the light's, in brightfield) and a flag."""
+    energy = filled(signal, 0.0)
     if problem.brightfield:
-        extreme = filled(raw, 1.0)
+        darkest = filled(raw, 1.0)
         for b in range(len(problem.bands)):
-            light = raw[problem.bands[b]] * (1 / problem.baseline[b])
-            squares += light * light
-            extreme = min(light, extreme)
+            light = raw[problem.bands[b]] * problem.baseline[b]
+            energy += light * light
+            darkest = min(light, darkest)
             signal[b] = log10(max(light, LEAST_TRANSMITTANCE)) * -problem.weights[b]
-        flag = where(extreme <= LEAST_TRANSMITTANCE, Flag.SATURATED.value, 0.0)
+        flag = where(darkest <= LEAST_TRANSMITTANCE, Flag.SATURATED.value, 0.0)
+        flag = where(energy > 0.0, flag, Flag.OUTSIDE.value)
     else:
+        brightest = raw[problem.bands[0]]
         for b in range(len(problem.bands)):
-            value = raw[problem.bands[b]]
-            squares += value * value
-            extreme = max(value, extreme)
-            signal[b] = value = (value - problem.baseline[b]) * problem.weights[b]
+            brightest = max(raw[problem.bands[b]], brightest)
+            signal[b] = value = (raw[problem.bands[b]] - problem.baseline[b]) * problem.weights[b]
             energy += value * value
-        flag = where(extreme >= limits.ceiling, Flag.SATURATED.value, 0.0)
-    if limits.zero_is_outside:
-        flag = where(squares > 0.0, flag, Flag.OUTSIDE.value)
-    return energy, where(squares <= _LARGEST, flag, Flag.NOT_FINITE.value)
+        flag = where(brightest >= limits.ceiling, Flag.SATURATED.value, 0.0)
+        if limits.zero_is_outside:
+            flag = where(magnitude(brightest) > 0.0, flag, Flag.OUTSIDE.value)
+    return energy, where(energy <= _LARGEST, flag, Flag.NOT_FINITE.value)
+
+
+@inlined
+def _apply_bounds_and_weights(
+    problem: Problem, products: Array, signal: Rows, amounts: Rows, system: Rows, scratch: Rows
+) -> None:
+    """Take least-squares amounts to the solver's own."""
+    k = len(problem.lower)
+    if problem.bounded:
+        descend(problem.stepped, problem.steps, problem.lower, amounts, scratch)
+    # A loop over the two searches, either of which may be skipped, compiles the search only once.
+    for search in range(0 if problem.only_guessed else 1, 2 if problem.reweighted else 1):
+        if search == 0:
+            for i in range(k):
+                for j in range(k):
+                    system[i * k + j] = problem.gram[i, j]
+        else:
+            reweigh(problem, products, signal, amounts, system, scratch)
+        solve_nonnegative(system, problem.lower, problem.rounding, amounts, scratch)
 
 
 @inlined

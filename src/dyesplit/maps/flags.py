@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.maps.lanes import Lanes, Rows, anywhere, combine, filled, inlined, sqrt, where
+from dyesplit.maps.lanes import Lanes, anywhere, inlined, sqrt, where
 from dyesplit.maps.problem import Problem
+from dyesplit.maps.rows import Rows, filled, multiply
 
 _DEVIATIONS = 6.0  # of the noise, for a value to stand clear of it
 _MISFIT = 0.15  # spectra 9 degrees off leave this share of a pixel unexplained
-_SPIKE_SHARE = 0.4  # of the squared residual; under a half, so that two spikes in a pixel are caught
+_SPIKE_SHARE = 1 / 3  # of the squared residual; under a half, so that two spikes in a pixel are caught
 _OFFSET_ERROR = 0.01
 _UNKNOWN_NOISE = 10.0  # counts: more than a scientific camera's read noise
 
@@ -58,7 +59,13 @@ def thresholds(
 
 @inlined
 def hot_flag(
-    problem: Problem, limits: Thresholds, signal: Rows, energy: Lanes, unexplained: Lanes, amounts: Rows
+    problem: Problem,
+    limits: Thresholds,
+    signal: Rows,
+    energy: Lanes,
+    unexplained: Lanes,
+    amounts: Rows,
+    fitted: Rows,
 ) -> Lanes:
     """HOT where one band reads over twice what the others predict, beyond noise and misfit, or else 0.
 
@@ -68,10 +75,11 @@ def hot_flag(
     allowed = _DEVIATIONS**2 * (limits.gain * sqrt(energy) + limits.read) + _MISFIT**2 * energy
     flag = filled(signal, 0.0)
     if anywhere(unexplained > allowed):
+        multiply(problem.mixing, amounts, fitted)
         least = max(_SPIKE_SHARE * unexplained, allowed)
         for b in range(len(problem.bands)):
-            freedom = problem.freedom[b]
-            residual = signal[b] - combine(problem.mixing, b, amounts)
+            freedom = max(problem.freedom[b], _MISFIT**2)  # below this, a spike passes for dye
+            residual = signal[b] - fitted[b]
             # The band exceeds the others' prediction by residual / freedom.
             doubled = (signal[b] > 0.0) & (residual > 0.5 * freedom * signal[b])
             spike = doubled & (residual * residual > freedom * least) & (unexplained > allowed)

@@ -6,7 +6,8 @@ Each pixel minimises a'Ga / 2 - r'a over amounts a >= lower, where a bound is 0 
 
 from __future__ import annotations
 
-from dyesplit.maps.lanes import Rows, anywhere, filled, inlined, magnitude, minus_dot, where
+from dyesplit.maps.lanes import anywhere, inlined, magnitude, where
+from dyesplit.maps.rows import Rows, filled, minus_dot
 from dyesplit.vocabulary import Array
 
 _BOLD_ROUNDS = 5
@@ -27,8 +28,8 @@ def solve_nonnegative(system: Rows, lower: Array, rounding: float, amounts: Rows
     """
     k = len(lower)
     feasible, free, pull, spare = scratch, scratch + k, scratch + 2 * k, scratch + 3 * k
-    _descend(system, lower, amounts, feasible, spare)
     for i in range(k):
+        feasible[i] = amounts[i]
         free[i] = where(feasible[i] > lower[i], 1.0, 0.0)
     for done in range(_ROUNDS_PER_COMPONENT * k):
         _solve_free(system, free, k, amounts, spare)
@@ -44,19 +45,6 @@ def solve_nonnegative(system: Rows, lower: Array, rounding: float, amounts: Rows
         _exchange(feasible, amounts, pull, lower, done >= _BOLD_ROUNDS, free, spare)
     for i in range(k):  # only rounding can keep a pixel going this long, and it is at the minimum
         amounts[i] = feasible[i]
-
-
-@inlined
-def _descend(system: Rows, lower: Array, guess: Rows, amounts: Rows, inverse: Rows) -> None:
-    """Coordinate descent: a sweep is far cheaper than a round, and a few find most free components."""
-    k = len(lower)
-    for i in range(k):
-        amounts[i] = max(guess[i], lower[i])
-        inverse[i] = 1.0 / system[i * k + i]
-    for _ in range(k - 2):
-        for i in range(k):
-            pull = minus_dot(system[k * k + i], system + i * k, amounts, k)
-            amounts[i] = max(amounts[i] + pull * inverse[i], lower[i])
 
 
 @inlined

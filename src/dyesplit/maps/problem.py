@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.maps.descent import EXACT_COMPONENTS, plan_descent
 from dyesplit.vocabulary import Array
 
 # Past this condition number of the Gram matrix, float32 would lose the maps' fourth digit.
@@ -22,7 +23,7 @@ class Problem(NamedTuple):
     """
 
     bands: Array  # (B,) positions among the image's bands
-    baseline: Array  # (B,)
+    baseline: Array  # (B,) the offset, or 1 / the white level
     weights: Array  # (B,)
     gain: Array  # (B,) variance = gain * signal + read
     read: Array  # (B,)
@@ -33,9 +34,12 @@ class Problem(NamedTuple):
     freedom: Array  # (B,) the share of a spike in each band that no spectrum can explain
     lower: Array  # (K,) 0, or minus infinity for a signed component
     to_units: Array  # (K,) turns amounts of these spectra into amounts of the model's
+    stepped: Array  # (S,) see plan_descent
+    steps: Array  # (S, K)
     rounding: float
     brightfield: bool
-    bounded: bool
+    bounded: bool  # whether any component is
+    only_guessed: bool  # whether the steps fall short of the minimum
     reweighted: bool
 
 
@@ -62,8 +66,9 @@ def pose(
     gram = spectra @ spectra.T
     np.fill_diagonal(gram, 1 + RIDGE)
     precision = np.float32 if np.linalg.cond(gram) < _FLOAT32_CONDITION else np.float64
+    stepped, steps = plan_descent(gram, signed)
     tables = {
-        "baseline": baseline[bands],
+        "baseline": 1 / baseline[bands] if brightfield else baseline[bands],
         "weights": weights,
         "gain": gain[bands] * weights,
         "read": read[bands] * weights**2,
@@ -74,12 +79,15 @@ def pose(
         "freedom": 1 - (spectra * unmixing).sum(axis=0),
         "lower": np.where(signed, -np.inf, 0),
         "to_units": to_units,
+        "steps": steps,
     }
     return Problem(
         bands=bands,
+        stepped=stepped,
         **{name: np.array(table, precision, order="C") for name, table in tables.items()},
         rounding=2 * float(np.finfo(precision).eps),
         brightfield=brightfield,
         bounded=not signed.all(),
+        only_guessed=bool((~signed).sum() > EXACT_COMPONENTS),
         reweighted=reweighted,
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,16 +10,12 @@ from dyesplit.errors import InputError
 from dyesplit.kernels import in_parallel
 from dyesplit.maps.block import solve_block, workspace
 from dyesplit.maps.flags import thresholds
-from dyesplit.maps.lanes import LANES, aligned_rows
+from dyesplit.maps.loading import Loader, block_pixels, split
 from dyesplit.maps.problem import pose
 from dyesplit.maps.weighting import spectrum_products
 from dyesplit.vocabulary import Array, Modality
 
 SOLVERS = ("nnls", "least-squares", "weighted")
-
-_BLOCK_VALUES = 2 ** int(
-    __import__("os").environ.get("BV", 17)
-)  # stays in cache, yet dwarfs the cost of a call from Python
 
 
 class MapSolver:
@@ -84,30 +79,14 @@ class MapSolver:
         limits = thresholds(problem, pixels.dtype, self._ceiling, self._noise_known)
         maps = np.empty((self._n_components, math.prod(shape)), np.float32)
         flags = np.empty(math.prod(shape), np.uint8)
-        height = max(n_bands, len(problem.spectra) + 1)
-        size = max(min(_BLOCK_VALUES // height, len(flags)), LANES)
-        parts = list(_parts(pixels, size))
+        size = min(block_pixels(n_bands), len(flags))
+        parts = list(split(pixels, size))
 
         def solve(first: int, stop: int) -> None:
-            # An odd number of groups keeps the rows from competing for the same cache sets.
-            block = aligned_rows(height, (math.ceil(size / LANES) | 1) * LANES, np.float32)
-            work = workspace(problem)
-            with np.errstate(over="ignore", invalid="ignore"):  # such values are flagged
-                for start, part in parts[first:stop]:
-                    count = part.size // n_bands
-                    np.copyto(block[:n_bands, :count].reshape(part.shape), part, "unsafe")
-                    solve_block(problem, products, limits, block, work, maps, flags, start, count)
+            loader, work = Loader(pixels, size, len(problem.spectra) + 1), workspace(problem)
+            for start, part in parts[first:stop]:
+                block = loader.load(part)
+                solve_block(problem, products, limits, block, work, maps, flags, start, part[0].size)
 
         in_parallel(solve, len(parts))
         return maps.reshape(len(maps), *shape), flags.reshape(shape)
-
-
-def _parts(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array]]:
-    """Views of at most `size` pixels that cover (B, ...) in order, each with its first pixel's number."""
-    length, each = pixels.shape[1], math.prod(pixels.shape[2:])
-    if each > size:
-        for index in range(length):
-            yield from _parts(pixels[:, index], size, start + index * each)
-    elif each:
-        for index in range(0, length, size // each):
-            yield start + index * each, pixels[:, index : index + size // each]

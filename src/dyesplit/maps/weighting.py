@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.maps.lanes import Lanes, Rows, combine, filled, inlined
+from dyesplit.maps.lanes import Lanes, inlined
 from dyesplit.maps.problem import RIDGE, Problem
+from dyesplit.maps.rows import Rows, filled, multiply
 from dyesplit.vocabulary import Array
 
 # Of the pixel's largest variance. No spectrum is known well enough to trust a dark band further.
@@ -29,9 +30,10 @@ def reweigh(
     read low, and so bias the maps down.
     """
     k, n_bands = problem.spectra.shape
+    multiply(problem.mixing, amounts, weights)
     largest = filled(weights, _TINY)
     for b in range(n_bands):
-        fitted = max(combine(problem.mixing, b, amounts), 0.0)
+        fitted = max(weights[b], 0.0)
         if problem.brightfield:
             weights[b] = _attenuation(fitted * (1 / problem.weights[b]))
         else:
@@ -40,16 +42,16 @@ def reweigh(
     floor = _VARIANCE_FLOOR * largest
     for b in range(n_bands):
         weights[b] = floor / (weights[b] + floor)
-    pair = 0
+    terms = weights + n_bands
+    multiply(products, weights, terms)
     for i in range(k):
-        for j in range(i + 1):
-            system[i * k + j] = system[j * k + i] = combine(products, pair, weights)
-            pair += 1
-        system[i * k + i] = system[i * k + i] * (1 + RIDGE) + _TINY
+        for j in range(i):
+            system[i * k + j] = system[j * k + i] = terms[j]
+        system[i * k + i] = terms[i] * (1 + RIDGE) + _TINY
+        terms = terms + (i + 1)
     for b in range(n_bands):
         weights[b] *= signal[b]
-    for i in range(k):
-        system[k * k + i] = combine(problem.spectra, i, weights)
+    multiply(problem.spectra, weights, system + k * k)
 
 
 @inlined
