@@ -45,7 +45,8 @@ def _arranged(image: xr.DataArray, band_axis: int | str | None) -> xr.DataArray:
     labels = [re.sub(r"^dim_\d+$", "?", str(dim)) for dim in image.dims]
     names = checked_axes(labels, image.shape, image.dtype, band_axis)
     if "band" not in names or image.shape[names.index("band")] < 2:
-        others = [name for name in names if name not in ("band", "y", "x")]
+        sizes = zip(names, image.shape, strict=True)
+        others = [name for name, size in sizes if size > 1 and name not in ("y", "x")]
         remedy = f"if {' or '.join(others)} holds them, say so with band_axis" if others else "give them all"
         subject = image.attrs.get("source", "the image")
         raise InputError(f"{subject} has one band, and separating dyes takes at least 2 bands; {remedy}")

@@ -64,7 +64,7 @@ def _chunk(view: View) -> Shape:
     plane = others[-2:]
     is_tiled = all(chunk[axis] > 1 for axis in plane)
     while prod(chunk.values()) < enough:
-        squarest_first = sorted(plane[::-1], key=chunk.__getitem__) if is_tiled else []
+        squarest_first = sorted(plane, key=chunk.__getitem__) if is_tiled else []
         growing = [axis for axis in squarest_first + fastest_first if chunk[axis] < pixels.shape[axis]]
         if not growing:
             break

@@ -17,10 +17,11 @@ from dyesplit.io.units import nanometres
 from dyesplit.vocabulary import Array
 
 _WAVELENGTH = re.compile(r"(.*[ _])?(wave ?lengths?|lambda|wl|λ)(\W.*|_.*)?|\W*nm\W*", re.I)
-_NUMBERING = re.compile(r"(band|channel|index|excitation_nm|#)?", re.I)
+_NOT_SPECTRA = {"band", "channel", "index", "#", "excitation_nm"}
+# A header's ending that says what its curve is. The last eight are FPbase's filters, lamps and cameras.
 _KIND = re.compile(
-    r"(?:^|[\s_(\[-]+)(?:(?P<emission>em|emission|fluorescence)|ex|exc|excitation|ab|abs|absorption|absorbance|2p)"
-    r"(?:[\s_]spectrum)?[)\]]?(?:\s*\(.*\))?$",
+    r"(?:^|[\s_(\[-]+)(?:(?P<emission>em|emission)|(?P<absorption>abs?|absorption|absorbance)"
+    r"|exc?|excitation|2p|bp|bx|bm|bs|lp|sp|pd|qe)(?:[\s_]spectrum)?[)\]]?(?:\s*\(.*\))?$",
     re.I,
 )
 
@@ -38,7 +39,8 @@ def read_spectra(path: str | os.PathLike[str], wavelengths: ArrayLike | None = N
     """
     path = Path(path)
     with naming(path):
-        curves = _by_name(_curves(read_columns(path)), path.stem)
+        columns = read_columns(path)
+        curves = _by_name(_curves(columns), path.stem, names_are_bare=columns[0].header == "band")
         if not curves:
             raise InputError("it holds no spectrum; give a column of wavelengths, then one per dye")
         bands = None if wavelengths is None else np.asarray(wavelengths, float)
@@ -56,22 +58,22 @@ def _curves(columns: list[Column]) -> list[_Curve]:
     axis = columns[is_axis.index(True)] if any(is_axis) else None
     curves = []
     for column, is_wavelength in zip(columns, is_axis, strict=True):
-        is_numbering = column.header and _NUMBERING.fullmatch(column.header)
+        is_row_number = not column.header and set(np.diff(column.values)) == {1}
         if is_wavelength:
             axis = column
-        elif not is_numbering and not (not column.header and set(np.diff(column.values)) == {1}):
+        elif column.header.lower() not in _NOT_SPECTRA and not is_row_number:
             nm = None if axis is None else np.array([nanometres(value) for value in axis.values], float)
             curves.append(_Curve(column.header, nm, column.values))
     return curves
 
 
-def _by_name(curves: list[_Curve], stem: str) -> dict[str, _Curve]:
+def _by_name(curves: list[_Curve], stem: str, *, names_are_bare: bool) -> dict[str, _Curve]:
     """Name the curves, and keep only the emission spectra if the table says which they are."""
-    kinds = [_KIND.search(curve.header) for curve in curves]
+    kinds = [None if names_are_bare else _KIND.search(curve.header) for curve in curves]
     has_emission = any(kind and kind["emission"] for kind in kinds)
     found: dict[str, _Curve] = {}
     for curve, kind in zip(curves, kinds, strict=True):
-        if kind and not kind["emission"] and (has_emission or "ab" not in kind[0].lower()):
+        if kind and not kind["emission"] and (has_emission or not kind["absorption"]):
             continue
         name = (curve.header[: kind.start()] if kind else curve.header).strip() or stem
         if name in found:

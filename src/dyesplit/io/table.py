@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +13,10 @@ import numpy as np
 from dyesplit.errors import InputError
 from dyesplit.vocabulary import Array
 
-_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)? ?(%|nm)?", re.I)
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s?(%|nm)?", re.I)
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _UNIT = re.compile(r"[(\[]?(nm|%|a\.?u\.?)[)\]]?|", re.I)
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
 class Column(NamedTuple):
@@ -29,8 +30,8 @@ def read_columns(path: Path) -> list[Column]:
         lines = path.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError("it is not UTF-8 text; save the table as CSV UTF-8") from error
-    rows = max((_split(lines, separator) for separator in "\t;|, "), key=_tidiness)
-    numeric = [line for line, row in rows.items() if _is_data(row)]
+    rows = max((_split(lines, separator) for separator in "\t;|, "), key=_count_numbers)
+    numeric = [line for line, row in rows.items() if _starts_with_number(row)]
     if len(numeric) < 2:
         raise InputError("it holds no table of numbers; give a header row, then a row per wavelength")
     above = [row for line, row in rows.items() if line < numeric[0]]
@@ -38,34 +39,40 @@ def read_columns(path: Path) -> list[Column]:
         above.pop()
     header = above[-1] if above else []
     body = {line: row for line, row in rows.items() if numeric[0] <= line <= numeric[-1] and row != header}
-    following = next((row for line, row in rows.items() if line > numeric[-1]), [])
-    if following and _NUMBER.fullmatch(following[0]):
-        body[min(line for line in rows if line > numeric[-1])] = following
-    columns = []
-    for title, *cells in zip_longest(header, *body.values(), fillvalue=""):
-        if any(map(_NUMBER.fullmatch, cells)):
-            values = np.array([_number(cell, line) for cell, line in zip(cells, body, strict=True)])
-            columns.append(Column(re.sub(r"^'(?=\s*[-=+@])", "", title), values))
-    return columns
+    _check_unambiguous(header, body)
+    return [
+        Column(re.sub(r"^'(?=\s*[-=+@])", "", title), np.array(list(map(_number, cells, body))))
+        for title, *cells in zip_longest(header, *body.values(), fillvalue="")
+        if any(map(_NUMBER.fullmatch, cells))
+    ]
 
 
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
-    reader = csv.reader(
-        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
-    )
-    return {reader.line_num: cells for row in reader if any(cells := [cell.strip() for cell in row])}
+    lines = [line.strip() for line in lines] if separator == " " else lines
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: row for line, row in rows if any(row)}
 
 
-def _tidiness(rows: dict[int, list[str]]) -> int:
-    """The number of rows that a separator splits into numbers."""
-    return sum(_is_data(row) for row in rows.values())
+def _count_numbers(rows: dict[int, list[str]]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in chain(*rows.values()))
 
 
-def _is_data(row: list[str]) -> bool:
-    filled = [cell for cell in row if cell.lower() not in _MISSING]
-    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in filled)
-    return 0 < numbers == len(filled) or (numbers > 1 and bool(_NUMBER.fullmatch(filled[0])))
+def _starts_with_number(row: list[str]) -> bool:
+    return bool(_NUMBER.fullmatch(next((cell for cell in row if cell.lower() not in _MISSING), "")))
+
+
+def _check_unambiguous(header: list[str], body: dict[int, list[str]]) -> None:
+    for line, row in body.items():
+        if len(header) > 1 and any(row[len(header) :]):
+            raise InputError(
+                f"line {line} has {len(row)} cells and the header {len(header)}; make them agree"
+            )
+    with_comma = [(line, cell) for line, row in body.items() for cell in row if "," in cell]
+    if with_comma and all(_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
+        line, cell = with_comma[0]
+        raise InputError(f"line {line} has {cell!r}, a decimal or thousands; write numbers as 1234.5")
 
 
 def _number(cell: str, line: int) -> float:
@@ -73,5 +80,5 @@ def _number(cell: str, line: int) -> float:
         return np.nan
     if not _NUMBER.fullmatch(cell):
         raise InputError(f"line {line} has {cell!r} where a number belongs; correct it, or leave it empty")
-    value = float(cell.lower().rstrip("%nm ").replace(",", ".").replace("\u2212", "-"))
+    value = float(cell.lower().rstrip("%nm").replace(",", ".").replace("\u2212", "-"))
     return value / 100 if cell.endswith("%") else value

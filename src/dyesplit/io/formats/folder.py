@@ -46,48 +46,44 @@ def image_paths(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 def open_series(path: Path) -> list[Series]:
     files = _candidates(path)
-    planes = {file: plane for file in files if (plane := _one_band(file))}
-    if 2 * len(planes) <= len(files):
-        raise InputError("the folder does not hold one single-band file per band; give a file in it")
-    # A photograph or a dark frame may lie among bands that are named by wavelength.
-    by_name = with_meaning_of_names(
-        [Band(name=_POSITION.sub("", file.stem)) for file in planes], anywhere=True
-    )
-    labelled = [
-        file for file, band in zip(planes, by_name, strict=True) if band.wavelength or band.excitation
-    ]
-    planes = {file: planes[file] for file in labelled or planes}
-    first_file, first = next(iter(planes.items()))
-    for file, plane in planes.items():
-        if plane.pixels.shape != first.pixels.shape:
-            raise InputError(
-                f"{file.name} is {plane.pixels.shape} but {first_file.name} is {first.pixels.shape}; "
-                "keep only one image's bands in the folder"
-            )
+    planes = _planes(files)
+    first = next(iter(planes.values()))
     places = _places(list(planes))
-    times, depths, names = (
-        list(dict.fromkeys(values)) for values in zip(*sorted(places, key=lambda p: p[:2]), strict=True)
-    )
+    times, depths = (sorted({place[axis] for place in places}) for axis in (0, 1))
+    names = list(dict.fromkeys(name for _, _, name in places))
     order = list(product(times, depths, names))
     if len(order) != len(planes) or set(order) != set(places):
-        raise InputError(
-            f"its {len(planes)} files do not give each band once at every z and t; complete the set"
-        )
-    own = [next(iter(planes[places[times[0], depths[0], name]].bands), Band()) for name in names]
-    bands = with_meaning_of_names(
-        [replace(band, name=name) for band, name in zip(own, names, strict=True)], anywhere=True
-    )
-    left_out = [file.name for file in files if file not in planes]
+        raise InputError("its files do not give each band once at every z and t; complete the set")
     parts = [named(planes[places[place]].pixels, places[place]) for place in order]
+    bands = [
+        replace([*planes[places[place]].bands, Band()][0], name=place[2]) for place in order[: len(names)]
+    ]
+    left_out = [file.name for file in files if file not in planes]
     series = Series(
         stacked(parts, (len(times), len(depths), len(names))),
         ["T", "Z", "C", *first.axes],
-        bands=bands,
+        bands=with_meaning_of_names(bands, anywhere=True),
         pixel_size_um=first.pixel_size_um,
         bit_depth=first.bit_depth,
         notes=[f"Not read as bands: {', '.join(left_out)}."] if left_out else (),
     )
     return [series.squeezed()]
+
+
+def _planes(files: Sequence[Path]) -> dict[Path, Series]:
+    """The files that are bands. A photograph or a dark frame may lie among those named by wavelength."""
+    planes = {file: plane for file in files if (plane := _one_band(file))}
+    if 2 * len(planes) <= len(files):
+        raise InputError("the folder does not hold one single-band file per band; give a file in it")
+    bands = with_meaning_of_names([Band(name=file.stem) for file in planes], anywhere=True)
+    measured = {file for file, band in zip(planes, bands, strict=True) if band.wavelength or band.excitation}
+    patterns = {re.sub(r"\d+", "", file.name) for file in measured or planes}
+    kept = [file for file in files if re.sub(r"\d+", "", file.name) in patterns]
+    shape, _ = Counter(planes[file].pixels.shape for file in kept if file in planes).most_common(1)[0]
+    for file in kept:
+        if file not in planes or planes[file].pixels.shape != shape:
+            raise InputError(f"{file.name} is not one band of {shape} like the rest; replace or remove it")
+    return {file: planes[file] for file in kept}
 
 
 def _places(files: Sequence[Path]) -> dict[tuple[int, int, str], Path]:

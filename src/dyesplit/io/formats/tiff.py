@@ -48,6 +48,10 @@ def _check_complete(tiff: TiffFile) -> None:
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]:
         raise damaged(f"its pages break off after {len(tiff.pages)}")
+    # A large ImageJ stack has only a first page, and a count of the planes that follow its pixels.
+    planes, first = (tiff.imagej_metadata or {}).get("images", 1), tiff.pages.first
+    if len(tiff.pages) == 1 and tiff.filehandle.size > first.dataoffsets[0] + first.nbytes + 4096:
+        check_length(_path(first), first.dataoffsets[0] + planes * first.nbytes * first.is_contiguous)
 
 
 def _is_side_picture(stored: TiffPageSeries) -> bool:

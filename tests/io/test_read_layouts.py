@@ -1,0 +1,248 @@
+"""Every way of storing a cube gives the same values, whole or in windows, eagerly or lazily."""
+
+import pickle
+import subprocess
+import sys
+
+import dask.array as da
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import tifffile
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from pylibCZIrw import czi
+
+from dyesplit import InputError, limits
+from dyesplit.io import as_image, lazy, list_series, read, read_reduced
+from dyesplit.io.formats import tiff
+
+CUBE = np.random.default_rng(0).integers(0, 4096, (5, 70, 90), np.uint16)
+LAST = np.moveaxis(CUBE, 0, -1)
+
+
+def as_tiff(values, name="a.tif", **options):
+    def write(folder):
+        tifffile.imwrite(folder / name, values, photometric="minisblack", **options)
+        return folder / name
+
+    return write
+
+
+def page_by_page(folder):
+    for plane in CUBE:
+        tifffile.imwrite(folder / "a.tif", plane, append=True)
+    return folder / "a.tif"
+
+
+def as_npy(values):
+    def write(folder):
+        np.save(folder / "a.npy", values)
+        return folder / "a.npy"
+
+    return write
+
+
+def as_envi(interleave, axes, order):
+    def write(folder):
+        (folder / "a.img").write_bytes(b"skip" + CUBE.transpose(axes).astype("<>"[order] + "u2").tobytes())
+        (folder / "a.hdr").write_text(
+            f"ENVI\nsamples = 90\nlines = 70\nbands = 5\nheader offset = 4\ndata type = 12\n"
+            f"interleave = {interleave}\nbyte order = {order}\n"
+        )
+        return folder / "a.img"
+
+    return write
+
+
+def mat_v5(folder):
+    scipy.io.savemat(folder / "a.mat", {"cube": LAST}, do_compression=True)
+    return folder / "a.mat"
+
+
+def mat_v73(**options):
+    def write(folder):
+        with h5py.File(folder / "a.mat", "w", userblock_size=512) as file:
+            file.create_dataset("cube", data=LAST.T, **options)
+        with (folder / "a.mat").open("r+b") as file:
+            file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+        return folder / "a.mat"
+
+    return write
+
+
+def as_zarr(version):
+    def write(folder):
+        group = zarr.open_group(folder / "a.ome.zarr", mode="w", zarr_format=version)
+        group.create_array("s0", data=CUBE, chunks=(1, 32, 32))
+        axes = [{"name": "c", "type": "channel"}, {"name": "y"}, {"name": "x"}]
+        metadata = {"multiscales": [{"axes": axes, "datasets": [{"path": "s0"}]}]}
+        group.attrs.update({"ome": metadata} if version == 3 else metadata)
+        return folder / "a.ome.zarr"
+
+    return write
+
+
+def as_folder(suffix, save):
+    def write(folder):
+        for number, plane in enumerate(CUBE, 8):
+            save(folder / f"band{number}{suffix}", plane)
+        return folder
+
+    return write
+
+
+def czi_mosaic(folder):
+    with czi.create_czi(str(folder / "a.czi")) as file:
+        for channel, plane in enumerate(CUBE):
+            for left in (0, 45):
+                tile = np.ascontiguousarray(plane[:, left : left + 45, None])
+                file.write(tile, location=(left - 20, -7), plane={"C": channel})
+    return folder / "a.czi"
+
+
+LAYOUTS = {
+    "contiguous": as_tiff(CUBE),
+    "upper case": as_tiff(CUBE, "A.TIF"),
+    "big-endian": as_tiff(CUBE, byteorder=">"),
+    "strips": as_tiff(CUBE, compression="lzw", predictor=True, rowsperstrip=8, byteorder=">"),
+    "one strip": as_tiff(CUBE, compression="zlib"),
+    "tiles": as_tiff(CUBE, "a.ome.tif", tile=(32, 16), compression="zstd", metadata={"axes": "CYX"}),
+    "plain tiles": as_tiff(CUBE, tile=(16, 16), bigtiff=True, metadata=None),
+    "interleaved": as_tiff(LAST, planarconfig="contig", tile=(32, 32)),
+    "planar": as_tiff(CUBE, planarconfig="separate", compression="zlib", rowsperstrip=16),
+    "imagej": as_tiff(CUBE, imagej=True, truncate=True, metadata={"axes": "CYX"}),
+    "page by page": page_by_page,
+    "npy": as_npy(CUBE),
+    "npy, column-major": as_npy(np.asfortranarray(CUBE.astype(">u2"))),
+    "bsq": as_envi("bsq", (0, 1, 2), 0),
+    "bil": as_envi("BIL", (1, 0, 2), 1),
+    "bip": as_envi("bip", (1, 2, 0), 0),
+    "mat v5": mat_v5,
+    "mat v7.3": mat_v73(),
+    "mat v7.3, chunked": mat_v73(chunks=(5, 16, 16), compression="gzip"),
+    "zarr 0.4": as_zarr(2),
+    "zarr 0.5": as_zarr(3),
+    "tiff folder": as_folder(".tif", tifffile.imwrite),
+    "png folder": as_folder(".PNG", lambda path, plane: Image.fromarray(plane).save(path)),
+    "text folder": as_folder(".txt", lambda path, plane: np.savetxt(path, plane, "%d", "\t")),
+    "czi": czi_mosaic,
+}
+
+
+@pytest.fixture(scope="module", params=LAYOUTS)
+def path(request, tmp_path_factory):
+    return LAYOUTS[request.param](tmp_path_factory.mktemp("layout"))
+
+
+def read_lazily(path, unpack_bytes=2**26, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(limits, "EAGER_BYTES", 0)
+        patch.setattr(lazy, "_CHUNK_BYTES", 10_000)
+        patch.setattr(lazy, "_UNPACK_BYTES", unpack_bytes)
+        return read(path, **options)
+
+
+def test_a_small_file_is_read_into_memory(path):
+    image = read(path)
+    assert image.dims == ("band", "y", "x")
+    assert isinstance(image.data, np.ndarray) and image.dtype.isnative
+    np.testing.assert_array_equal(image, CUBE)
+
+
+def test_a_large_file_is_lazy_and_can_be_sent_to_a_worker(path):
+    image = read_lazily(path, bands=[4, 0, 2])
+    assert isinstance(image.data, da.Array) and image.chunks[0] == (3,)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(image)), CUBE[[4, 0, 2]])
+    np.testing.assert_array_equal(image[1:, 9:66:7, 31:80:20], CUBE[[0, 2], 9:66:7, 31:80:20])
+
+
+@pytest.mark.parametrize("layout", ["one strip", "png folder", "mat v5"])
+def test_blocks_too_large_for_a_chunk_are_decoded_once(layout, tmp_path):
+    image = pickle.loads(pickle.dumps(read_lazily(LAYOUTS[layout](tmp_path), unpack_bytes=0)))
+    assert image.data.npartitions > 1
+    np.testing.assert_array_equal(image[:, 3:9:2, 5:8], CUBE[:, 3:9:2, 5:8])
+    for file in tmp_path.iterdir():
+        file.unlink()
+    np.testing.assert_array_equal(image, CUBE)
+
+
+@pytest.fixture(scope="module")
+def tiled(tmp_path_factory):
+    return read_lazily(LAYOUTS["tiles"](tmp_path_factory.mktemp("tiled")))
+
+
+@given(st.tuples(*(st.slices(size) | st.integers(-size, size - 1) for size in CUBE.shape)), st.slices(3))
+def test_any_slice_of_a_lazy_image_is_numpys(tiled, key, again):
+    np.testing.assert_array_equal(tiled.data[key], CUBE[key])
+    if CUBE[key].ndim:
+        np.testing.assert_array_equal(tiled.data[key][..., again], CUBE[key][..., again])
+
+
+def test_a_lazy_image_mixes_with_other_dask_arrays(tiled):
+    np.testing.assert_array_equal(da.ones(CUBE.shape) + tiled.data, CUBE + 1)
+    np.testing.assert_array_equal(tiled.isel(band=[3, 1]).sum("x"), CUBE[[3, 1]].sum(-1))
+    np.testing.assert_array_equal(tiled.data[:, CUBE[0, :, 0] > 999], CUBE[:, CUBE[0, :, 0] > 999])
+
+
+def test_windows_decode_only_their_own_tiles(tmp_path, monkeypatch):
+    decoded, make = [], tiff._decoder
+
+    def counting(*page):
+        return lambda data, number, **tables: decoded.append(number) or make(*page)(data, number, **tables)
+
+    monkeypatch.setattr(tiff, "_decoder", counting)
+    monkeypatch.setattr(limits, "EAGER_BYTES", 0)
+    image = as_image(read(LAYOUTS["tiles"](tmp_path)))
+    da.compute(image.data[:, 2:9, 2:9], image.isel(y=slice(40, 50), x=slice(17, 30)).data)
+    assert sorted(decoded) == [0] * 5 + [7] * 5
+
+
+def test_a_stored_level_stands_in_only_for_the_unchanged_image(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        file.write(CUBE, subifds=2, tile=(16, 16), metadata={"axes": "CYX", "PhysicalSizeX": 0.5})
+        file.write(CUBE[:, ::2, ::2], subfiletype=1, tile=(16, 16))
+        file.write(CUBE[:, ::4, ::4], subfiletype=1, tile=(16, 16))
+    assert [series.levels for series in list_series(tmp_path / "a.ome.tif")] == [3]
+    image = as_image(read_lazily(tmp_path / "a.ome.tif", bands=[1, 3]))
+    reduced = read_reduced(image, 40)
+    np.testing.assert_array_equal(reduced, CUBE[[1, 3], ::2, ::2])
+    assert (reduced.attrs["pixel_size_um"], image.attrs["pixel_size_um"]) == (1.0, 0.5)
+    assert read_reduced(image, 60) is read_reduced(image[:, 4:], 10) is read_reduced(image * 2, 10) is None
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.3, 0.6, 0.9])
+@pytest.mark.parametrize("layout", [name for name in LAYOUTS if "zarr" not in name])
+def test_a_truncated_file_is_named_in_one_line(layout, share, tmp_path, capfd):
+    path = LAYOUTS[layout](tmp_path)
+    victim = sorted(path.iterdir())[1] if path.is_dir() else path
+    victim.write_bytes(victim.read_bytes()[: int(share * victim.stat().st_size)])
+    with pytest.raises(InputError, match=victim.name) as caught:
+        read(path)
+    assert "\n" not in str(caught.value) and not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("layout", ["tiles", "zarr 0.5", "mat v7.3, chunked"])
+def test_damage_that_shows_only_in_a_lazy_chunk_names_the_file(layout, tmp_path):
+    path = LAYOUTS[layout](tmp_path)
+    image = read_lazily(path)
+    victim = path / "s0/c/2/1/1" if path.is_dir() else path
+    content = victim.read_bytes()
+    third = len(content) // 3
+    victim.write_bytes(content[:third] + (b"" if path.is_dir() else bytes(third) + content[2 * third :]))
+    with pytest.raises(InputError, match=f"{path.name}: truncated or corrupt"):
+        image.compute()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_a_pass_over_a_large_file_does_not_keep_it_in_memory(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint16, (4, 8192, 8192))
+    script = (
+        "import dyesplit, re, sys; dyesplit.read(sys.argv[1]).data.max().compute(num_workers=2);"
+        r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"
+    )
+    peak_kb = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.npy"]))
+    assert peak_kb * 1024 < 0.75 * (tmp_path / "a.npy").stat().st_size
