@@ -38,7 +38,7 @@ def scipy_maps(spectra, pixels, weights=1.0, signed=False):
     return (found @ split).T
 
 
-@pytest.mark.parametrize("k", [1, 2, 3, 4, 7, 12, MAX_COMPONENTS])
+@pytest.mark.parametrize("k", [1, 2, 3, 4, 6, 7, 12, MAX_COMPONENTS])
 @pytest.mark.parametrize("width", [0.5, 0.8, 1.2])
 def test_nnls_equals_scipy(k, width):
     spectra = bumps(k, 3 * k + 1, width)
@@ -61,6 +61,7 @@ def test_nnls_fits_as_scipy_does_with_any_shape_scale_weights_and_signs(k, n_ban
 DEGENERATE = {
     "duplicate": bumps(3, 8)[[0, 1, 1, 2]],
     "nearly duplicate": np.vstack([bumps(3, 8), bumps(3, 8)[1] + 1e-5 * np.arange(8)]),
+    "all the same": bumps(1, 8)[[0, 0, 0]],
     "zero": bumps(3, 8) * [[1], [0], [1]],
     "sum of others": np.vstack([bumps(2, 8), bumps(2, 8).sum(axis=0)]),
     "heavy overlap": bumps(16, 40, 4),
@@ -105,14 +106,17 @@ def test_the_kernels_density_equals_numpys():
     np.testing.assert_allclose(maps, signal_from_raw(raw, "brightfield", white), atol=1e-6)
 
 
+@pytest.mark.parametrize("k", [1, 2, 3, 5, 8])
 @pytest.mark.parametrize("width", [0.5, 0.8, 1.2])
-def test_weighted_equals_scipy_given_the_first_fits_variance(width):
-    spectra, gain, read = bumps(5, 12, width), np.linspace(1, 3, 12), np.linspace(9, 4, 12)
+@pytest.mark.parametrize("n_signed", [0, 1])
+def test_weighted_equals_scipy_given_the_first_fits_variance(k, width, n_signed):
+    signed = np.arange(k) < n_signed
+    spectra, gain, read = bumps(k, 12, width), np.linspace(1, 3, 12), np.linspace(9, 4, 12)
     pixels = 1000 * mixture(spectra)
-    variance = gain * (scipy_maps(spectra, pixels).T @ spectra) + read
+    variance = gain * (scipy_maps(spectra, pixels, signed=signed).T @ spectra).clip(0) + read
     weights = (variance + 0.01 * variance.max(axis=1, keepdims=True)) ** -0.5
-    maps = solve(spectra, pixels, solver="weighted", gain=gain, read=read)
-    np.testing.assert_allclose(maps, scipy_maps(spectra, pixels, weights), atol=0.3)
+    maps = solve(spectra, pixels, solver="weighted", gain=gain, read=read, signed=signed)
+    np.testing.assert_allclose(maps, scipy_maps(spectra, pixels, weights, signed), atol=0.3)
 
 
 @pytest.mark.parametrize("noise", [{}, {"gain": 1, "read": 0}], ids=["unknown", "known"])
@@ -185,6 +189,7 @@ def test_a_solver_survives_pickling():
         (np.eye(3), {"solver": "fast"}, "no solver 'fast'"),
         (np.eye(3), {"weights": np.zeros(3)}, "band"),
         (np.eye(3) * np.nan, {}, "finite"),
+        (np.eye(3), {"gain": np.nan}, "finite"),
         (np.eye(4), {}, "3 bands"),
     ],
 )

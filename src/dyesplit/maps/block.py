@@ -22,8 +22,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 def workspace(problem: Problem) -> Array:
     """The rows that `solve_block` works in."""
     k, n_bands = problem.spectra.shape
-    count = n_bands + k + (k + 1) * k + n_bands + nonnegative.scratch_rows(k)
-    return aligned_rows(count, LANES, problem.spectra.dtype)
+    signal, amounts, system, scratch = n_bands, k, (k + 1) * k, n_bands + nonnegative.scratch_rows(k)
+    return aligned_rows(signal + amounts + system + scratch, LANES, problem.spectra.dtype)
 
 
 @kernel

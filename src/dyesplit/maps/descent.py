@@ -19,7 +19,7 @@ EXACT_COMPONENTS = 6  # the exact list has 2**K - 1 steps; past this, a search i
 
 def plan_descent(gram: Array, signed: Array) -> tuple[Array, Array]:
     """Each step's component, and what multiplies each component's shift to give that one's."""
-    bounded, unbounded = (tuple(np.flatnonzero(side)) for side in (~signed, signed))
+    bounded, unbounded = (tuple(np.flatnonzero(side).tolist()) for side in (~signed, signed))
     if len(bounded) <= EXACT_COMPONENTS:
         steps = list(_exact_steps(bounded, unbounded))
     else:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -27,7 +27,12 @@ Lanes: TypeAlias = Any
 
 def inlined(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
-    return cast("Function", register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
+def primitive(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`. Kernels call the result without the definition's first parameter."""
+    return intrinsic(definition)
 
 
 class LanesType(types.Type):
@@ -39,7 +44,8 @@ class LanesType(types.Type):
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES))
+        vector = ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), LANES)
+        super().__init__(manager, lanes, vector)  # type: ignore[no-untyped-call]
 
 
 def as_lanes(context: Any, builder: Any, value: Any, given: Any, dtype: Any) -> Any:
@@ -93,7 +99,7 @@ _define(max, _choice(">"))  # where either is NaN, max and min give their second
 _define(min, _choice("<"))
 
 
-@intrinsic
+@primitive
 def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     """Choose lane by lane. Two plain numbers give float32 lanes."""
     dtype = max((side.dtype for side in (yes, no) if isinstance(side, LanesType)), default=types.float32)
@@ -106,7 +112,7 @@ def where(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
 
 
 def _llvm_function(name: str) -> Any:
-    @intrinsic
+    @primitive
     def call(typing: Any, lanes: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             kind = ir.FunctionType(values[0].type, [values[0].type])
@@ -121,7 +127,7 @@ def _llvm_function(name: str) -> Any:
 magnitude, sqrt = _llvm_function("fabs"), _llvm_function("sqrt")
 
 
-@intrinsic
+@primitive
 def anywhere(typing: Any, condition: Any) -> Any:
     """Whether a comparison holds in any lane."""
 
@@ -132,7 +138,7 @@ def anywhere(typing: Any, condition: Any) -> Any:
     return types.boolean(condition), lower
 
 
-@intrinsic
+@primitive
 def split_exponent(typing: Any, positive: Any) -> Any:
     """The m within a factor of sqrt(2) of 1, and the whole e, for which float32 lanes equal m * 2**e."""
 

@@ -6,7 +6,7 @@ Each pixel minimises a'Ga / 2 - r'a over amounts a >= lower, where a bound is 0 
 
 from __future__ import annotations
 
-from dyesplit.maps.lanes import anywhere, inlined, magnitude, where
+from dyesplit.maps.lanes import Lanes, anywhere, inlined, magnitude, where
 from dyesplit.maps.rows import Rows, filled, minus_dot
 from dyesplit.vocabulary import Array
 
@@ -20,7 +20,41 @@ def scratch_rows(k: int) -> int:
 
 @inlined
 def solve_nonnegative(system: Rows, lower: Array, rounding: float, amounts: Rows, scratch: Rows) -> None:
-    """Replace a guess in `amounts` with the minimum.
+    """Replace a guess in `amounts`, within the bounds, with the minimum."""
+    if len(lower) == 2:
+        amounts[0], amounts[1] = _solve_two(system[0], system[1], system[3], system[4], system[5], lower)
+    elif len(lower) == 3:
+        _solve_three(system, lower, amounts)
+    else:
+        _search(system, lower, rounding, amounts, scratch)
+
+
+@inlined
+def _solve_two(g00: Lanes, g01: Lanes, g11: Lanes, r0: Lanes, r1: Lanes, lower: Array) -> tuple[Lanes, Lanes]:
+    """The exact steps of descent.py, written out for a G that differs between pixels."""
+    inverse = 1.0 / g11
+    share = g01 * inverse
+    a0 = max((r0 - share * r1) / (g00 - share * g01), lower[0])
+    a1 = max((r1 - g01 * a0) * inverse, lower[1])
+    return max((r0 - g01 * a1) / g00, lower[0]), a1
+
+
+@inlined
+def _solve_three(system: Rows, lower: Array, amounts: Rows) -> None:
+    """Solve for two with the third unbounded, clip the third, and solve for the two again."""
+    g0, g1, g2, r = system, system + 3, system + 6, system + 9
+    inverse = 1.0 / g2[2]
+    s0, s1 = g2[0] * inverse, g2[1] * inverse
+    a0, a1 = _solve_two(
+        g0[0] - s0 * g2[0], g0[1] - s0 * g2[1], g1[1] - s1 * g2[1], r[0] - s0 * r[2], r[1] - s1 * r[2], lower
+    )
+    amounts[2] = a2 = max(r[2] * inverse - s0 * a0 - s1 * a1, lower[2])
+    amounts[0], amounts[1] = _solve_two(g0[0], g0[1], g1[1], r[0] - g2[0] * a2, r[1] - g2[1] * a2, lower)
+
+
+@inlined
+def _search(system: Rows, lower: Array, rounding: float, amounts: Rows, scratch: Rows) -> None:
+    """An active-set search from the guess.
 
     A round solves for the free components alone. It then binds those that came out negative, and frees
     those that the gradient pulls up, until none is left. That can cycle, so later rounds step only as

@@ -9,9 +9,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dyesplit.maps.lanes import LANES, Lanes, LanesType, as_lanes, inlined
+from dyesplit.maps.lanes import LANES, Lanes, LanesType, as_lanes, inlined, primitive
 from dyesplit.vocabulary import Array
 
 Rows: TypeAlias = Any
@@ -24,7 +24,7 @@ def aligned_rows(count: int, width: int, dtype: Any) -> Array:
     """Zeroed (count, width) storage that starts on a cache line."""
     size = count * width * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(count, width)
+    return np.ndarray((count, width), dtype, memory.data, -memory.ctypes.data % _CACHE_LINE)
 
 
 class _RowsType(types.Type):
@@ -36,10 +36,11 @@ class _RowsType(types.Type):
 @register_model(_RowsType)
 class _RowsModel(models.StructModel):
     def __init__(self, manager: Any, rows: _RowsType) -> None:
-        super().__init__(manager, rows, [("first", types.CPointer(rows.dtype)), ("stride", types.intp)])
+        fields = [("first", types.CPointer(rows.dtype)), ("stride", types.intp)]
+        super().__init__(manager, rows, fields)  # type: ignore[no-untyped-call]
 
 
-@intrinsic
+@primitive
 def filled(typing: Any, rows: Any, number: Any) -> Any:
     """A number in every lane, in the precision of these rows."""
 
@@ -49,7 +50,7 @@ def filled(typing: Any, rows: Any, number: Any) -> Any:
     return LanesType(rows.dtype)(rows, number), lower
 
 
-@intrinsic
+@primitive
 def rows_of(typing: Any, array: Any, column: Any) -> Any:
     """A view of array[:, column : column + LANES], of a C-ordered matrix that the kernel was passed."""
 
@@ -59,7 +60,7 @@ def rows_of(typing: Any, array: Any, column: Any) -> Any:
     return _RowsType(array.dtype)(array, types.intp), lower
 
 
-@intrinsic
+@primitive
 def four_columns(typing: Any, array: Any, row: Any, column: Any) -> Any:
     """The columns of array[row : row + LANES, column : column + 4], of a C-ordered float32 matrix."""
 
@@ -104,22 +105,24 @@ def _type_store(context: Any) -> Any:
     return lambda rows, row, value: types.none if isinstance(rows, _RowsType) else None
 
 
-@lower_builtin(operator.add, _RowsType, types.Integer)
 def _skip(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.insert_value(values[0], _address(builder, *values), 0)
 
 
-@lower_builtin(operator.getitem, _RowsType, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vector = context.get_value_type(signature.return_type)
     return builder.load(builder.bitcast(_address(builder, *values), vector.as_pointer()), align=4)
 
 
-@lower_builtin(operator.setitem, _RowsType, types.Integer, types.Any)
 def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     lanes = as_lanes(context, builder, values[2], signature.args[2], signature.args[0].dtype)
     builder.store(lanes, builder.bitcast(_address(builder, *values[:2]), lanes.type.as_pointer()), align=4)
     return context.get_dummy_value()
+
+
+lower_builtin(operator.add, _RowsType, types.Integer)(_skip)
+lower_builtin(operator.getitem, _RowsType, types.Integer)(_load)
+lower_builtin(operator.setitem, _RowsType, types.Integer, types.Any)(_store)
 
 
 @inlined

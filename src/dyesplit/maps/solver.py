@@ -47,20 +47,22 @@ class MapSolver:
         # The kernel needs a component, and one with no spectrum changes nothing.
         spectra = np.asarray(spectra, float) if self._n_components else np.zeros((1, self._n_bands))
         baseline, weights = self._per_band(baseline, 0), self._per_band(weights, 1)
-        used = (weights > 0) & (baseline > 0 if modality == "brightfield" else True)
-        if not used.any() or not np.isfinite([baseline, weights, *spectra])[:, used].all():
-            raise InputError(
-                "maps need a band in use, with finite spectra and offset or white level; check them"
-            )
+        gain = self._per_band(gain, read is None)  # with neither, pure shot noise of any gain
+        read = self._per_band(read, 0)
+        used = (weights != 0) & (baseline != 0 if modality == "brightfield" else True)
+        if not used.any():
+            raise InputError("every band is left out; maps need a band with a weight and some light")
+        if not np.isfinite([baseline, weights, gain, read, *spectra])[:, used].all():
+            raise InputError("the spectra, offset, white level or noise are not finite; remove NaN from them")
         unbounded = np.full(len(spectra), solver == "least-squares")
         unbounded[: self._n_components] |= signed is not None and np.asarray(signed, bool)
         self._problem = pose(
             spectra,
             baseline,
-            np.where(used, weights, 0),
+            np.where(used, abs(weights), 0),
             unbounded,
-            self._per_band(gain, read is None),  # with neither, pure shot noise of any gain
-            self._per_band(read, 0),
+            gain.clip(0),
+            read.clip(0),
             brightfield=modality == "brightfield",
             reweighted=solver == "weighted",
         )
