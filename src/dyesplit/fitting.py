@@ -13,6 +13,7 @@ from dyesplit import io
 from dyesplit.acquisition import Reference, band_values, check_bands, checked_mask, checked_modality
 from dyesplit.assembly import assemble, own_maps
 from dyesplit.errors import InputError
+from dyesplit.kernels import single_threaded_blas
 from dyesplit.knowledge import checked_count, checked_known, checked_names
 from dyesplit.methods import method_named
 from dyesplit.methods.interface import Method, Problem
@@ -41,6 +42,7 @@ class Options(TypedDict, total=False):
     progress: Progress | None
 
 
+@single_threaded_blas()
 def fit(images: Any, modality: str, **options: Unpack[Options]) -> Model:
     """Learn the spectra of one image, or of a list of images together.
 
@@ -66,6 +68,7 @@ def fit(images: Any, modality: str, **options: Unpack[Options]) -> Model:
     return job.learn(first, job.sample(first) if len(images) == 1 else job.pooled(first, images))[0]
 
 
+@single_threaded_blas()
 def unmix(image: Any, modality: str, **options: Unpack[Options]) -> Result:
     """Learn an image's spectra and make its maps. The options are those of `fit`."""
     job = _Job(modality, options)

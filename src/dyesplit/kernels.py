@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
+from threading import Lock
 from typing import TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Part = TypeVar("Part")
@@ -45,3 +48,20 @@ def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1)
     for future, bounds in zip(futures, rest, strict=True):
         parts.append(work(*bounds) if future.cancel() else future.result())
     return parts
+
+
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+_blas_limit = Lock()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Our matrices are small, and BLAS's idle threads spin on the cores that our kernels need."""
+    if not _blas_limit.acquire(blocking=False):  # another call has set the limit, and will restore it
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _blas_limit.release()

@@ -16,6 +16,7 @@ from dyesplit.acquisition import Reference, band_values, check_bands, checked_ma
 from dyesplit.errors import InputError
 from dyesplit.identify.naming import identify
 from dyesplit.identify.verdict import Verdict, unjudged
+from dyesplit.kernels import single_threaded_blas
 from dyesplit.maps import SOLVERS, MapSolver
 from dyesplit.physics.baseline import contradicts
 from dyesplit.physics.calibration import Calibration, calibrate
@@ -118,12 +119,8 @@ class Model:
         """Of the maps, at each component's peak band."""
         return "counts" if self.modality == "fluorescence" else "optical density"
 
-    @property
-    def noise(self) -> Array | None:
-        """The deviation of each band's signal where there is no dye, if it was measured."""
-        return None if self.read is None else np.sqrt(self.read)
-
     @cached_property
+    @single_threaded_blas()
     def verdicts(self) -> tuple[Verdict, ...]:
         """Whether to trust each component and why, worked out on first use."""
         return self.judge() if self.judge else unjudged(self.spectra, self.method)
@@ -168,6 +165,7 @@ class Model:
         model = self.adapted_to(image, reference.baseline(len(image)))
         return solve(model, reference.evened(image), checked_mask(mask, image), progress or silent)
 
+    @single_threaded_blas()
     def adapted_to(self, image: xr.DataArray, baseline: Array | None = None) -> Model:
         """This model with the given offset or white level, or the image's if its blank area contradicts ours."""
         check_bands(image, self.spectra.shape[1], self.wavelengths, "the model")

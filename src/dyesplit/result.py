@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ class Result:
     image: xr.DataArray
     maps: xr.DataArray
     flags: xr.DataArray
+    mask: Array | None = None  # (y, x), as the user gave it
     classification: Array | None = None  # from tbcr: 0 outside the body, 1 background, 2 target
 
     @property
@@ -136,7 +138,7 @@ class Result:
         if self.classification is not None:
             classes = self.flags.copy(data=self.classification).isel(indexers).values
         image, maps, flags = (each.isel(indexers) for each in (self.image, self.maps, self.flags))
-        return replace(self, image=image, maps=maps, flags=flags, classification=classes)
+        return replace(self, image=image, maps=maps, flags=flags, mask=None, classification=classes)
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write <name>.ome.tif (maps and flags), spectra.csv and model.json into a folder."""
@@ -242,10 +244,9 @@ def solve(model: Model, image: xr.DataArray, mask: Array | None, progress: Progr
         data = image.data.rechunk({0: -1})
         inside = None if mask is None else da.from_array(mask, data.chunks[-2:], name=False)
         meta = np.empty((0,) * data.ndim, np.float32)
-        both = da.map_blocks(
-            _stacked, data, inside, solver, chunks=((count + 1,), *data.chunks[1:]), meta=meta
-        )
-        maps, flags = both[:count], both[count].astype(np.uint8)
+        both = da.map_blocks(_masked, data, inside, solver, chunks=((count,), *data.chunks[1:]), meta=meta)
+        maps = both.map_blocks(itemgetter(0), meta=meta)
+        flags = both.map_blocks(_flags_of, chunks=((1,), *data.chunks[1:]), meta=meta.astype(np.uint8))[0]
     else:
         maps, flags = _masked(image.data, mask, solver)
     progress("maps", 1.0)
@@ -262,6 +263,7 @@ def solve(model: Model, image: xr.DataArray, mask: Array | None, progress: Progr
             attrs | {"units": model.units},
         ),
         xr.DataArray(flags, coords, image.dims[1:], "flags", attrs),
+        mask,
     )
 
 
@@ -273,6 +275,5 @@ def _masked(pixels: Array, mask: Array | None, solver: MapSolver) -> tuple[Array
     return maps, flags
 
 
-def _stacked(pixels: Array, mask: Array | None, solver: MapSolver) -> Array:
-    maps, flags = _masked(pixels, mask, solver)
-    return np.concatenate([maps, flags[None]], dtype=np.float32)
+def _flags_of(both: tuple[Array, Array]) -> Array:
+    return both[1][None]

@@ -22,6 +22,7 @@ CANDIDATES = 400  # places that are glanced at, to choose the patches from
 GLANCE = 6  # pixels between those that a glance looks at
 EMPTY_PATCHES = 2  # always kept, for the offset or white level
 LAZY_BYTES = 2**26  # read from a lazy image at a time
+LAZY_GROUP = 8
 EXTRA = 3  # planes that follow the bands in a patch: Canvas's peak, has_empty and inside
 
 Window = tuple[Any, ...]
@@ -125,16 +126,16 @@ def _spread(stack: Sequence[int], height: int, width: int, side: int) -> list[Wi
 
 
 def _fetch(data: Any, windows: Sequence[Window], step: int = 1) -> list[Array]:
-    parts = [data[(slice(None), *window)] for window in windows]
+    parts = [data[:, *plane, y.start : y.stop : step, x.start : x.stop : step] for *plane, y, x in windows]
     if isinstance(data, np.ndarray):
-        return [part[:, ::step, ::step] for part in parts]
+        return parts
     import dask
 
-    group = max(1, LAZY_BYTES // max(parts[0].nbytes, data.blocks[(0,) * data.ndim].nbytes // 8))
+    # A few at a time, and copied, since each part may hold on to the chunk around it.
     return [
-        np.array(part[:, ::step, ::step])  # a copy, which lets go of the chunk around it
-        for start in range(0, len(parts), group)
-        for part in dask.compute(*parts[start : start + group])  # type: ignore[attr-defined]
+        np.array(part)
+        for start in range(0, len(parts), LAZY_GROUP)
+        for part in dask.compute(*parts[start : start + LAZY_GROUP])  # type: ignore[attr-defined]
     ]
 
 
