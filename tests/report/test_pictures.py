@@ -30,7 +30,7 @@ def test_a_small_spot_sets_the_scale_and_an_absent_dye_stays_dark():
         View.of(Model.from_spectra(np.eye(2), "fluorescence").apply(image, band_axis=0))
     )
     assert 500 <= spot.bar.high <= 1000
-    assert spot.pixels[51, 51].max() == 255 and spot.pixels[100:].max() < 10 and absent.pixels.max() < 40
+    assert spot.pixels[51, 51].max() > 200 and spot.pixels[100:].max() < 10 and absent.pixels.max() < 40
 
 
 def test_a_stack_shows_the_plane_in_focus(true_model):

@@ -83,7 +83,9 @@ def draw_picture(axes: Axes, picture: pictures.Picture, bar: ScaleBar, remark: s
     axes.annotate(
         bar.label, (0.96, 0.04), (-1.5, 6), "axes fraction", "offset points", c="w", ha="right", bbox=box
     )
-    for place, (name, colour) in enumerate(picture.key[:12]):
+    for place, (name, colour) in enumerate(
+        picture.key if len(picture.key) <= 5 else ()
+    ):  # more would hide it
         axes.annotate(
             _short(name),
             (0, 1),

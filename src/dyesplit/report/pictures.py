@@ -131,10 +131,14 @@ def maps(view: View) -> list[Picture]:
 
 
 def residual(view: View) -> Picture:
-    size = np.sqrt(np.einsum("byx,byx->yx", view.residual, view.residual) / view.model.used.sum())
+    """On a scale that reaches at least a tenth of the signal, so that a good fit looks dark."""
+    size, signal = (
+        np.sqrt(np.einsum("byx,byx->yx", each, each) / view.model.used.sum())
+        for each in (view.residual, view.signal)
+    )
     stops = np.array([rgb_from_hex(colour) for colour in HEAT])
     colours = np.transpose([np.interp(LEVELS, np.linspace(0, 1, len(HEAT)), channel) for channel in stops.T])
-    bar = ColourBar(_bytes(colours), 0, _top(size), view.model.units)
+    bar = ColourBar(_bytes(colours), 0, max(_top(size), _top(signal) / 10), view.model.units)
     return Picture("Residual, RMS over the bands", bar.paint(size), bar)
 
 

@@ -132,7 +132,7 @@ def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
     level = read_reduced(result.image, longest // 2)
     image = result.image if level is None else level
     every = slice(None, None, ceil(max(image.shape[-2:]) / longest))
-    small = image.isel(plane).isel(y=every, x=every).compute()
+    small = image.isel({**plane, "y": every, "x": every}).compute()
     mask = getattr(result, "mask", None)
     return solve(result.model, small, None if mask is None else resized(mask, small.shape[1:]), silent)
 

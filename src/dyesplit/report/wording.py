@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 POOR_FIT = 0.15  # of the signal, left over as a pattern
 OPENINGS = ("a ", "it ", "its ", "the ", "spectra ")
-MANY_SATURATED = 0.01  # of the pixels
+MANY_FLAGGED = 0.01  # of the pixels
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,11 @@ def judge(view: View) -> Judgement:
         concerns.append(
             f"The spectra leave a pattern of {view.misfit:.0%} of the signal: a {noun} may be missing."
         )
-    if (saturated := view.flag_shares.get(Flag.SATURATED, 0)) > MANY_SATURATED:
-        concerns.append(f"{percent(saturated)} of the pixels are saturated, and amounts there are wrong.")
+    for flag in (Flag.SATURATED, Flag.HOT):
+        if (share := view.flag_shares.get(flag, 0)) > MANY_FLAGGED:
+            concerns.append(
+                f"{percent(share)} of the pixels are {FLAGS[flag][0]}, and amounts there are wrong."
+            )
     if not view.sound.any():
         concerns.append("No pixel could be measured.")
 
