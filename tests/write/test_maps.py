@@ -163,6 +163,22 @@ def test_tiff_levels_are_means_wherever_the_chunks_end(tmp_path_factory, small_t
         assert file.pages[0].is_tiled
 
 
+def test_a_level_that_is_exactly_one_tile(tmp_path, small_tiles):
+    maps, flags = made(y=65, x=64)
+    check_pyramid(write(tmp_path / "a.ome.tif", maps, flags), maps, flags, depth=2)
+
+
+def test_another_reader_opens_tiles_and_blank_ones_take_no_room(tmp_path, small_tiles):
+    maps, flags = made(y=160, x=160)
+    maps[:, 20:], flags[:] = 0, 0
+    path = write(tmp_path / "a.ome.tif", maps.chunk(y=32), flags.chunk(y=32))
+    assert path.stat().st_size < maps.nbytes / 3
+    with Image.open(path) as file:
+        for page, expected in enumerate([*maps.values, flags.values]):
+            file.seek(page)
+            np.testing.assert_array_equal(np.asarray(file), expected)
+
+
 def test_zarr_levels_are_means(tmp_path, small_tiles):
     maps, flags = made(chunks={"y": 41, "x": 50}, y=101, x=99)
     path = write(tmp_path / "a.ome.zarr", maps, flags)

@@ -14,7 +14,6 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-RESULTS = Path("dyesplit-results")
 _FIT, _READ, _WRITE = "What you know", "Reading", "Results"
 
 
@@ -48,7 +47,9 @@ Bands = Annotated[str | None, _option(_READ, "LIST", "Keep only these, counted f
 Wavelengths = Annotated[
     str | None, _option(_READ, "LIST|FILE", "In nm: 525,542,579 or 420-720:10 or a file.")
 ]
-Output = Annotated[Path, _option(_WRITE, "DIR", f"Where results go; by default {RESULTS}.", "--output", "-o")]
+Output = Annotated[
+    Path | None, _option(_WRITE, "DIR", "Where results go; by default dyesplit-results.", "--output", "-o")
+]
 Format = Annotated[str, _option(_WRITE, "NAME", "Of the maps: ome.tif (the default) or ome.zarr.")]
 Labels = Annotated[Path | None, _option(_WRITE, "IMAGE|DIR", "Also measure each region of a label image.")]
 Photo = Annotated[Path | None, _option(_WRITE, "IMAGE|DIR", "Lay the maps over a photograph.", "--photo")]
@@ -106,7 +107,7 @@ def separate(
     band_axis: BandAxis = None,
     bands: Bands = None,
     wavelengths: Wavelengths = None,
-    output: Output = RESULTS,
+    output: Output = None,
     format: Format = "ome.tif",
     labels: Labels = None,
     photograph: Photo = None,
@@ -133,7 +134,7 @@ def apply(
     band_axis: BandAxis = None,
     bands: Bands = None,
     wavelengths: Wavelengths = None,
-    output: Output = RESULTS,
+    output: Output = None,
     format: Format = "ome.tif",
     labels: Labels = None,
     photograph: Photo = None,

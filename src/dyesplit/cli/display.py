@@ -93,7 +93,9 @@ def show_batch(batch: Batch, library: Path | None = None, distance: str = "angle
     if len(images_with) > MOST_NOTES:
         say("The other notes are in summary.csv.")
     if done:
-        kept = f" ({batch.kept} kept from an earlier run, with its model)" if batch.kept else ""
+        if batch.is_model_reused:
+            say("Note: the model is that of the earlier run in this folder; --overwrite fits a new one.")
+        kept = f" ({batch.kept} by an earlier run)" if batch.kept else ""
         say(f"\n{len(done)} of {len(batch.records)} done{kept}. Results are in {batch.folder}")
         if batch.page:
             say(f"Open {batch.page}")

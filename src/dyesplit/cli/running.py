@@ -25,7 +25,7 @@ _PARSERS: dict[str, Any] = {
 def run(
     model: Any,
     images: Sequence[Path],
-    output: Path,
+    output: Path | None,
     library: Path | None,
     distance: str,
     no_report: bool,

@@ -19,7 +19,7 @@ from dyesplit.run.jobs import Job, absolute, plan_jobs
 from dyesplit.run.joint import fit_together, require_one_sound
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import Options, model_fingerprint
-from dyesplit.run.resuming import can_continue, remaining, remove_drafts, start_afresh
+from dyesplit.run.resuming import can_continue, default_folder, remaining, remove_drafts, start_afresh
 from dyesplit.run.separating import finish, separate
 from dyesplit.run.summary import write_index, write_summary
 from dyesplit.vocabulary import Modality, Progress, silent
@@ -36,6 +36,7 @@ class Batch:
     model: Model | None
     records: tuple[Record, ...]
     kept: int
+    is_model_reused: bool
 
     @property
     def failed(self) -> tuple[Record, ...]:
@@ -53,7 +54,7 @@ class Batch:
 
 def run_batch(
     images: PathArg | Iterable[PathArg],
-    folder: PathArg,
+    folder: PathArg | None,
     model: Modality | Model,
     *,
     overwrite: bool = False,
@@ -74,17 +75,22 @@ def run_batch(
     given = model if isinstance(model, Model) else None
     chosen = _options(model, options)
     paths = [absolute(path) for path in ([images] if isinstance(images, str | PathLike) else images)]
-    folder = Path(folder).expanduser().resolve()
+    folder = default_folder(paths) if folder is None else absolute(folder).resolve()
+    saved = ModelFiles.at(folder).model
     with reserved(folder), connected(scheduler) as client:
         journal = Journal(folder)
         jobs = plan_jobs(paths, folder, chosen, journal.records)
         require_one_sound(jobs)
         shared, result = _begin(folder, journal, jobs, chosen, given, overwrite, progress)
         pending = remaining(folder, journal, jobs, chosen)
-        kept = sum(job.record.done for job in jobs) - sum(job.record.done for job in pending)
+        kept = sum(
+            job.record.done and ImageFiles(folder, job.record.name).maps(chosen.format).exists()
+            for job in jobs
+        )
+        is_reused = not given and saved.exists()
         journal.save()
         if shared:
-            if not (saved := ModelFiles.at(folder).model).exists():
+            if not saved.exists():
                 shared.save(saved)
             shared = Model.load(saved)  # as a rerun will have it, and with its verdicts worked out
 
@@ -101,7 +107,7 @@ def run_batch(
         write_summary(folder / SUMMARY, journal.records.values())
         if chosen.report and len(journal.records) > 1:
             write_index(folder / INDEX, journal.records.values())
-    return Batch(folder, shared, tuple(journal.records[job.record.name] for job in jobs), kept)
+    return Batch(folder, shared, tuple(journal.records[job.record.name] for job in jobs), kept, is_reused)
 
 
 def _options(model: Modality | Model, keywords: dict[str, Any]) -> Options:

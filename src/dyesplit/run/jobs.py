@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dyesplit import limits
 from dyesplit.errors import Cancelled, InputError
 from dyesplit.io import image_name, image_paths, list_series
-from dyesplit.limits import EAGER_BYTES
 from dyesplit.run.folder import ImageFiles, free_names, shared_files
 from dyesplit.run.journal import Record
 from dyesplit.run.options import Options, stamp
@@ -131,7 +131,7 @@ def _series_jobs(
             replace(
                 job,
                 record=replace(record, series=number, name=f"{name}-series{number}" if held[1:] else name),
-                is_large=math.prod(info.sizes.values()) * np.dtype(info.dtype).itemsize > EAGER_BYTES,
+                is_large=math.prod(info.sizes.values()) * np.dtype(info.dtype).itemsize > limits.EAGER_BYTES,
             )
             for number, info in enumerate(held)
             if options.series in (None, number)

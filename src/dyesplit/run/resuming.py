@@ -4,17 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 from dyesplit.errors import InputError
 from dyesplit.io.write import ModelFiles, refuse_existing
 from dyesplit.io.write.files import UNFINISHED, remove
 from dyesplit.run.folder import INDEX, OVERVIEW, SUMMARY, ImageFiles, shared_files
-from dyesplit.run.jobs import Job
+from dyesplit.run.jobs import Job, absolute
 from dyesplit.run.journal import Journal
 from dyesplit.run.options import Options
 
+RESULTS = "dyesplit-results"
 _SUPERSEDED = "its results are from before the folder was overwritten with another run"
+
+
+def default_folder(images: Sequence[Path]) -> Path:
+    """The first numbered folder that is free or has one of these images: other work gets a new model."""
+    given = set(map(absolute, images))
+
+    def serves(folder: Path) -> bool:
+        sources = (Path(record.path_from(folder)) for record in Journal(folder).records.values())
+        return not folder.exists() or any({source, source.parent} & given for source in sources)
+
+    names = chain([RESULTS], (f"{RESULTS}-{number}" for number in count(2)))
+    return next(filter(serves, map(absolute, names)))
 
 
 def can_continue(folder: Path, journal: Journal, jobs: Sequence[Job], settings: dict[str, str]) -> bool:

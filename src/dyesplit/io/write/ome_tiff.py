@@ -1,14 +1,15 @@
 """OME-TIFF: the maps as the first image of the file, and the flags as the second.
 
-The file is laid out empty and uncompressed, so that every pixel's place is known and chunks can be
-written as they come, in one pass. Compressing noisy float32 takes several times as long as the rest.
+Pixels are not compressed, so that chunks of any shape can go straight to their place, in one pass.
+Compression would save about a third of the maps' size and take longer than all the other work.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product
+from itertools import product, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -35,6 +36,8 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
     with tifffile.TiffWriter(path, bigtiff=size > _CLASSIC_BYTES, byteorder="<", ome=False) as writer:
         for (channels, dtype), (depth, shape) in product(images, enumerate(layout.levels)):
             writer.write(
+                # Tiles get their place when first written. tifffile leaves a lone one no choice.
+                repeat(b"") if tile and shape != tile else None,
                 shape=(channels * layout.size_t * layout.size_z, *shape),
                 dtype=dtype,
                 photometric="minisblack",
@@ -47,11 +50,11 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
                 **_resolution(layout, shape),
             )
             description = None
-    with tifffile.TiffFile(path) as empty, path.open("r+b") as file:
-        maps, flags = (
-            [_TiffLevel(file, level, layout) for level in series.levels] for series in empty.series
-        )
+    with path.open("r+b") as file, tifffile.TiffFile(file, name="maps.ome.tif") as outline:
+        maps, flags = ([_TiffLevel(file, level, layout) for level in each.levels] for each in outline.series)
         yield maps, flags
+        for level in (*maps, *flags) if tile else ():
+            level.record_tiles()
 
 
 class _TiffLevel:
@@ -59,10 +62,26 @@ class _TiffLevel:
 
     def __init__(self, file: BinaryIO, level: tifffile.TiffPageSeries, layout: Layout) -> None:
         self.file, self.dtype = file, level.dtype.newbyteorder("<")
+        self.pages = [page for page in level.pages if page is not None]
         self.height, self.width = level.keyframe.chunks
+        self.tile_bytes = self.height * self.width * self.dtype.itemsize
         across = -(-level.keyframe.imagewidth // self.width)
-        offsets = np.array([page.dataoffsets for page in level.pages if page is not None])
+        offsets = np.array([np.where(page.databytecounts, page.dataoffsets, 0) for page in self.pages])
         self.offsets = offsets.reshape(-1, layout.size_t, layout.size_z, offsets.shape[1] // across, across)
+
+    def record_tiles(self) -> None:
+        """Tell each page where its tiles are. Those that were never written share one of zeros."""
+        if not self.offsets.all():
+            self.offsets[self.offsets == 0] = self._new_tile()
+        for page, offsets in zip(self.pages, self.offsets.reshape(len(self.pages), -1), strict=True):
+            tags = page.aspage().tags
+            tags["TileOffsets"].overwrite(offsets.tolist())
+            tags["TileByteCounts"].overwrite([self.tile_bytes] * len(offsets))
+
+    def _new_tile(self) -> int:
+        offset = self.file.seek(0, os.SEEK_END)
+        self.file.truncate(offset + self.tile_bytes)
+        return offset
 
     def __getitem__(self, window: Window) -> Array:
         *_, rows, columns = window
@@ -91,8 +110,10 @@ class _TiffLevel:
         for tile, (tile_rows, tile_columns), within_window in blocks(
             (rows, columns), (self.height, self.width)
         ):
+            offsets = self.offsets[channel, t, z]
+            offsets[tile] = offsets[tile] or self._new_tile()
             skipped = tile_rows.start * self.width * self.dtype.itemsize
-            yield int(self.offsets[channel, t, z][tile]) + skipped, within_window, tile_columns
+            yield int(offsets[tile]) + skipped, within_window, tile_columns
 
 
 def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 
 from dyesplit.io.write.layout import FLAG_MEANINGS, SHRINK, Layout, Pyramids, Window
 from dyesplit.vocabulary import Array
@@ -51,6 +52,8 @@ class _ZarrLevel:
             chunks=tuple(compress((1, 1, 1, min(CHUNK, height), min(CHUNK, width)), self.kept)),
             dtype=dtype,
             fill_value=0,
+            compressors=BloscCodec(cname="lz4", shuffle="shuffle"),  # five times Zstandard's speed on maps
+            config={"write_empty_chunks": True},  # none is given, and looking for them is slow
             dimension_names=tuple(compress(_AXIS_TYPES, self.kept)),
         )
         self.peaks = np.zeros(channels)  # viewers want each channel's range
