@@ -23,8 +23,8 @@ class Rsfoba(Method):
     whole_image = True
 
     block: int = 16  # pixels of the overview
-    smoothness: float = 1e-3
-    tolerance: float = 1e-3  # the least gain, as a share of the mean block's squared signal
+    smoothness: float = 1e-4  # much more, and sharing a map between two like entries would pay
+    tolerance: float = 2e-4  # the least gain, as a share of the mean block's squared signal
 
     def __post_init__(self) -> None:
         check_number(self, "block", 1, whole=True)

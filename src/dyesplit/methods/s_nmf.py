@@ -52,4 +52,4 @@ def least_kept(values: Array, sparsity: float) -> float:
         return 0
     falling = np.sort(values)[::-1].astype(float)
     reached = sparsity_from_sums(falling.cumsum(), (falling**2).cumsum(), len(values)) >= sparsity
-    return float(falling[max(np.count_nonzero(reached) - 1, 0)])
+    return float(falling[max(int(reached.sum()) - 1, 0)])

@@ -23,7 +23,8 @@ from dyesplit.vocabulary import Array, Kind, Modality
 Transform: TypeAlias = Literal["derivatives", "contourlet"]
 
 EDGES, CONTOURLETS = 2**13, 2**15  # coefficients to learn from; contourlets are less sparse, so say less each
-SPARE = 3  # components beyond the stains: the paper asks for more than two
+SPARE = 2  # components beyond the stains. The paper asks for 3, but the constant one has no edges
+NOISY = 3  # times the median band's noise, past which a band's density counts less
 GREY_DEGREES = 5  # a spectrum this flat is uneven light or dust
 
 
@@ -52,12 +53,14 @@ class Sca(Method):
         if count < n_dyes:
             raise InputError(f"sca cannot hold {n_dyes} dyes in {count} components; ask for more components")
         image, valid = shrunk(problem.signal, problem.valid, self.binning)
-        edges = derivatives(image, valid, EDGES)
+        edges = derivatives(image, valid, EDGES).astype(float)
         if edges.shape[1] <= count or not edges.any():
             raise InputError(
                 "sca found too few edges in the image; give a larger one that shows the specimen"
             )
-        projection, back_projection, scree = _principal_subspace(edges, count)
+        covariance = _covariance(edges)
+        noise = _relative_noise(covariance)
+        projection, back_projection, scree = _principal_subspace(covariance, noise, count)
         image = np.tensordot(projection.astype(np.float32), image, 1)
         if self.transform == "derivatives":
             unmixing = _sparsest(projection @ edges)
@@ -68,7 +71,9 @@ class Sca(Method):
         small, seen = shrunk(image, valid, 2)
         spectra, maps = signs * spectra, signs * unmixing @ small[:, seen]
         lowest = np.percentile(maps, 1, axis=1)
-        kinds = _kinds(spectra, maps - lowest[:, None], n_dyes, problem.modality)
+        kinds = _kinds(
+            spectra, maps - lowest[:, None], np.minimum(1, NOISY / noise), n_dyes, problem.modality
+        )
         real = np.array(kinds) != "artifact"
         zero = _zero_levels(maps[real], lowest[real]) @ spectra[real]
         return Separation(
@@ -76,17 +81,22 @@ class Sca(Method):
         )
 
 
-def _principal_subspace(edges: Array, count: int) -> tuple[Array, Array, Array]:
+def _covariance(edges: Array) -> Array:
+    covariance = edges @ edges.T / edges.shape[1]
+    return np.asarray(covariance + 1e-9 * np.trace(covariance) * np.eye(len(edges)))
+
+
+def _relative_noise(covariance: Array) -> Array:
+    """What the other bands cannot predict of each, over the median band's."""
+    noise = np.linalg.inv(covariance).diagonal() ** -0.5
+    return np.asarray(np.maximum(noise / np.median(noise), 0.5))
+
+
+def _principal_subspace(covariance: Array, noise: Array, count: int) -> tuple[Array, Array, Array]:
     """The (count, band) whitening projection, its inverse transposed, and every direction's variance.
 
-    Each band is first divided by its noise, taken as what the others cannot predict of it, so that a
-    bad band does not take a stain's place.
+    Each band is first divided by its noise, so that a bad one does not take a stain's place.
     """
-    edges = edges.astype(float)
-    covariance = edges @ edges.T / edges.shape[1]
-    covariance += 1e-9 * np.trace(covariance) * np.eye(len(edges))
-    noise = np.linalg.inv(covariance).diagonal() ** -0.5
-    noise = np.maximum(noise / np.median(noise), 0.5)
     variances, directions = np.linalg.eigh(covariance / np.outer(noise, noise))
     variances, leading = variances[::-1], directions.T[::-1][:count]
     deviations = np.sqrt(variances[:count, None])
@@ -98,19 +108,19 @@ def _sparsest(coefficients: Array) -> Array:
     coefficients = coefficients[:, sampled(np.ones(coefficients.shape[1], bool), CONTOURLETS)].astype(float)
     # Coefficients that do not vary in some direction, as in an image without noise, would leave no minimum.
     coefficients += 1e-4 * coefficients.std() * np.random.default_rng(0).standard_normal(coefficients.shape)
-    whitening = np.linalg.inv(np.linalg.cholesky(coefficients @ coefficients.T / coefficients.shape[1]))
+    whitening = np.linalg.inv(np.linalg.cholesky(_covariance(coefficients)))
     return np.asarray(relative_newton(whitening @ coefficients) @ whitening)
 
 
-def _kinds(spectra: Array, maps: Array, n_dyes: int, modality: Modality) -> tuple[Kind, ...]:
+def _kinds(spectra: Array, maps: Array, weights: Array, n_dyes: int, modality: Modality) -> tuple[Kind, ...]:
     """Stains are the components that take most light (eq. 8), and fluorophores those that give most."""
     kinds: list[Kind] = ["artifact"] * len(spectra)
     if modality == "brightfield":
-        strength = average_optical_density(spectra, maps)
+        strength = average_optical_density(spectra * weights, maps)
         if spectra.shape[1] > 3:  # in colour, some stains are nearly grey
             strength -= spectral_angle(spectra, np.ones(spectra.shape[1])) < GREY_DEGREES
     else:
-        strength = spectra.sum(axis=1) * maps.std(axis=1)
+        strength = spectra @ weights * maps.std(axis=1)
     order = np.argsort(-strength)
     physical = spectra.min(axis=1) > -0.1 * spectra.max(axis=1)
     glows = modality == "fluorescence" and len(order) > n_dyes and physical[order[n_dyes]]

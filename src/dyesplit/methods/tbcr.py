@@ -17,7 +17,7 @@ from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
 FIRST_THETA = 1e-4  # for pixels that peak at 1
-MAP_SWEEPS = 30
+MAP_SWEEPS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Tbcr(Factorisation):
     def steps(self, pixels: Array, spectra: Array, n_dyes: int) -> Iterator[Step]:
         maps = first_maps(spectra, pixels)
         theta = FIRST_THETA * (np.arange(len(spectra)) < n_dyes)
-        reached = theta == 0
+        highest, reached = theta, theta == 0
         while True:
             moments = sweep_maps(pixels, spectra, maps, half=theta)
             spectra = unit_length(sweep_spectra(spectra, moments))
@@ -47,11 +47,13 @@ class Tbcr(Factorisation):
                 sparsity_from_sums(moments.totals, moments.gram.diagonal(), pixels.shape[1]) > self.sparsity
             )
             theta = theta * np.where(sparse, 0.95, 1.05)
-            reached |= sparse
-            yield Step(spectra, partial(_sparse_maps, spectra, theta), reached.all())
+            highest, reached = np.maximum(highest, theta), reached | sparse
+            yield Step(spectra, partial(_sparse_maps, spectra, highest, theta), reached.all())
 
 
-def _sparse_maps(spectra: Array, theta: Array, pixels: Array) -> Array:
+def _sparse_maps(spectra: Array, highest: Array, last: Array, pixels: Array) -> Array:
+    """Zeros never return, so the highest theta decided where they are, and the last shrinks the rest."""
     maps = nnls(spectra, pixels)
-    sweep_maps(pixels, spectra, maps, half=theta, sweeps=MAP_SWEEPS)
+    for theta in (highest, last):
+        sweep_maps(pixels, spectra, maps, half=theta, sweeps=MAP_SWEEPS)
     return maps

@@ -15,6 +15,7 @@ from dyesplit.methods.interface import Method, Problem, Separation
 from dyesplit.methods.parts.classification import body_mask, classify
 from dyesplit.methods.parts.images import median_filtered, sampled
 from dyesplit.methods.parts.known import given, refuse_known
+from dyesplit.methods.parts.library import pruned
 from dyesplit.methods.parts.rows import kinds_by_spread
 from dyesplit.methods.parts.settings import check_choice, check_number
 from dyesplit.methods.parts.starts import StartName, graph_start
@@ -84,7 +85,7 @@ class Factorisation(Method):
 
     def _start(self, problem: Problem, image: Array) -> Separation:
         if self.start == "pure":
-            start = given(problem, self.name)
+            start = pruned(given(problem, self.name), problem)
             return replace(start, spectra=start.spectra.clip(0))
         refuse_known(problem, self.name)
         n_dyes = problem.required_count(self.name)

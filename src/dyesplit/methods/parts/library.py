@@ -11,10 +11,10 @@ from dyesplit.limits import MAX_COMPONENTS
 from dyesplit.methods.interface import Problem, Separation
 from dyesplit.methods.parts.images import shrunk
 from dyesplit.methods.parts.rows import nnls
-from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
-SIDE = 96  # of the overview that entries are chosen on
+SIDE = 64  # of the overview that entries are chosen on
+IDLE = 0.003  # of the dyes' squared signal: an entry that explains less is taken to be absent
 
 
 def overview(problem: Problem) -> Array:
@@ -30,15 +30,27 @@ def entries(library: Separation, rows: Sequence[int]) -> Separation:
 
 
 def pruned(library: Separation, problem: Problem) -> Separation:
-    """The library less its least used dyes, down to the number asked for or that the bands allow."""
-    room = min(len(problem.signal), MAX_COMPONENTS) - library.kinds.count("autofluorescence")
-    wanted = problem.n_dyes or room
-    if library.kinds.count("dye") <= wanted:
+    """The library if the count and the bands allow it all, else the dyes that fit the image best."""
+    count = library.kinds.count("dye")
+    dyes, glow = range(count), list(range(count, len(library.kinds)))
+    most = problem.n_dyes or min(len(problem.signal), MAX_COMPONENTS) - len(glow)
+    if count <= most:
         return library
     pixels = overview(problem).reshape(len(problem.signal), -1)
-    while (count := library.kinds.count("dye")) > wanted:
-        use = (nnls(unit_length(library.spectra), pixels)[:count] ** 2).sum(axis=1)
-        # Each refit hands the dropped entries' light to their neighbours, so drop few at a time.
-        dropped = use.argsort()[: 1 + (count - wanted) // 4]
-        library = entries(library, [k for k in range(len(library.kinds)) if k not in dropped])
-    return library
+
+    def misfit(rows: list[int]) -> float:
+        spectra = library.spectra[rows + glow]
+        return float(((pixels - spectra.T.astype(np.float32) @ nnls(spectra, pixels)) ** 2).sum())
+
+    def with_best(rows: list[int]) -> list[int]:
+        return min(([*rows, k] for k in dyes if k not in rows), key=misfit)
+
+    chosen, least_gain = with_best([]), IDLE * misfit([])
+    while len(chosen) < most:
+        more = with_best(chosen)
+        for _ in range(2 * len(more)):  # choose each afresh: an early pick is often a blend of two dyes
+            more = with_best(more[1:])
+        if not problem.n_dyes and misfit(chosen) - misfit(more) <= least_gain:
+            break
+        chosen = more
+    return entries(library, sorted(chosen) + glow)

@@ -38,7 +38,11 @@ def graph_start(targets: Array, background: Array, n_dyes: int, glows: bool) -> 
     glow = background.mean(axis=1)[None][: int(glows)]
     excess = off_span(targets, glow)
     hues, strengths = unit_length(excess.T), np.linalg.norm(excess, axis=0)
-    # Unscaled, the furthest pixel is where two dyes add up. Scaled, it may be faint: take a strong twin.
-    purest = atgp(excess / (targets.sum(axis=0) + 1e-30), n_dyes)
-    dyes = targets[:, (strengths * (hues[purest] @ hues.T > SAME_HUE)).argmax(axis=1)].T
-    return np.vstack([np.maximum(dyes - glow.sum(axis=0), 1e-3 * dyes), glow])
+    dyes = []
+    # Unscaled, the furthest pixel would be where two dyes add up.
+    for purest in atgp(excess / (targets.sum(axis=0) + 1e-30), n_dyes):
+        # The background may be brighter or dimmer here than its mean, so take what grows across the spot.
+        alike = hues @ hues[purest] > SAME_HUE
+        pixels, amounts = np.c_[targets[:, alike], glow.sum(axis=0)], np.r_[strengths[alike], 0]
+        dyes.append(pixels @ (amounts - amounts.mean()))
+    return np.vstack([np.maximum(unit_length(dyes), 1e-3), glow])
