@@ -148,8 +148,8 @@ def apply(
     from dyesplit.cli.running import run
     from dyesplit.model import Model
 
-    loaded = Model.load(model / "model.json" if model.is_dir() else model)
-    return run(**context.params | {"model": loaded})
+    context.params["model"] = Model.load(model / "model.json" if model.is_dir() else model)
+    return run(**context.params)
 
 
 @app.command()

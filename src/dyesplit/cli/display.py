@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MOST_TABLES, MOST_NOTES, MATCHES = 6, 12, 3
 LOG_SECONDS = 10  # between lines of progress where there is no terminal to redraw
+_RGB = ("red", "green", "blue")
 _TRUST = {True: "reliable", False: "doubtful", None: "not judged"}
 
 
@@ -112,7 +113,7 @@ def _show_model(model: Model, library: Path | None, distance: str) -> None:
     for k, (name, verdict) in enumerate(zip(model.names, model.verdicts, strict=True)):
         band = int(model.spectra[k].argmax())
         nm = 0 if model.wavelengths is None else model.wavelengths[band]
-        peak = f"{nm:.0f} nm" if nm > 0 else f"band {band}"
+        peak = f"{nm:.0f} nm" if nm > 0 else _RGB[band] if model.is_rgb else f"band {band}"
         rows.append([name, model.kinds[k], peak, _TRUST[verdict.reliable]])
         remarks[verdict.reason].append(name)
         if others := [other for other in model.candidates[k] if other != name]:

@@ -150,7 +150,7 @@ def _begin(
             model = fit_together(jobs, options, progress)
     settings["model"] = model_fingerprint(model) if model else ""
     if not (continuing and can_continue(folder, journal, jobs, settings)):
-        start_afresh(folder, journal, jobs)
+        start_afresh(folder, journal, jobs, settings)
     journal.settings |= settings
     remove_drafts(folder)
     return model, result

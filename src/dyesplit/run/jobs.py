@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,6 +45,8 @@ class Job:
         except Exception as error:
             if isinstance(error, Cancelled) or getattr(error, "errno", 0) in _DISK_FULL:
                 raise
+            if not isinstance(error, InputError | OSError):
+                logging.getLogger(__name__).exception("%s failed unexpectedly", self.path)
             self.fail(one_line(error))
 
 

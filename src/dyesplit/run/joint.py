@@ -62,4 +62,8 @@ def _largest_group(jobs: Sequence[Job], options: Options, progress: Progress) ->
                 known = [image[name].values for name in ("wavelength", "excitation") if name in image.coords]
                 groups[len(image), np.round(known).tobytes()].append(job)
     require_one_sound(jobs)
-    return max(groups.values(), key=len)
+    (bands, _), largest = max(groups.items(), key=lambda item: len(item[1]))
+    for (other, _), group in groups.items():
+        for job in group if other != bands else ():
+            job.fail(f"it has {other} bands and the batch {bands}; fit images apart (each, --each)")
+    return largest

@@ -51,7 +51,7 @@ class Tally:
         ]
         each = zip(map(int, self.regions), self.pixels, self.totals, self.areas, strict=True)
         parts += [part for part in each if part[0]]
-        rows = []
+        rows: list[dict[str, Any]] = []
         for region, (sound, everything), totals, areas in parts:
             counts = {"region": region, "pixels": int(sound), "flagged_pixels": int(everything - sound)}
             for k, component in enumerate(components):
@@ -72,7 +72,7 @@ def area_thresholds(model: Model) -> Array:
     """What each map must exceed: a multiple of the noise that least squares would leave in it."""
     if model.read is None or model.gain is None:
         return np.zeros(len(model.names))
-    noise = np.sqrt(model.read + model.gain**2)  # of a pixel with one photon, since a dark one may have none
+    noise = np.sqrt(model.read + model.gain**2)  # with one photon, since a photon counter's dark has none
     unmixing = np.linalg.pinv(model.spectra * model.weights) * model.weights[:, None]
     return np.asarray(NOISE_MULTIPLE * np.linalg.norm(unmixing * noise[:, None], axis=0))
 

@@ -12,11 +12,11 @@ from dyesplit.io.write import ModelFiles, refuse_existing
 from dyesplit.io.write.files import UNFINISHED, remove
 from dyesplit.run.folder import INDEX, OVERVIEW, SUMMARY, ImageFiles, shared_files
 from dyesplit.run.jobs import Job, absolute
-from dyesplit.run.journal import Journal
+from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import Options
 
 RESULTS = "dyesplit-results"
-_SUPERSEDED = "its results are from before the folder was overwritten with another run"
+_SUPERSEDED = "its results are from other settings than the folder's"
 
 
 def default_folder(images: Sequence[Path]) -> Path:
@@ -38,12 +38,8 @@ def can_continue(folder: Path, journal: Journal, jobs: Sequence[Job], settings: 
     for job in jobs:
         if job.record.name not in journal.records:
             refuse_existing(ImageFiles(folder, job.record.name).all())
-    changes = [
-        f"{name} was {journal.settings.get(name) or 'not given'}, now {value or 'not given'}"
-        for name, value in settings.items()
-        if journal.settings.get(name, "") != value
-    ]
-    if changes and any(_has_results(folder, name) for name in journal.records):
+    changes = _changes(journal, settings)
+    if changes and any(_has_results(folder, record) for record in journal.records.values()):
         raise InputError(
             f"{folder} holds results from other settings ({'; '.join(changes)}); "
             "write elsewhere, or replace them (overwrite, --overwrite)"
@@ -51,24 +47,26 @@ def can_continue(folder: Path, journal: Journal, jobs: Sequence[Job], settings: 
     return not changes
 
 
-def start_afresh(folder: Path, journal: Journal, jobs: Sequence[Job]) -> None:
-    """Delete the shared results and those of these jobs. Other images' results stay, marked as superseded."""
-    for path in (
-        *shared_files(folder),
-        *(f for job in jobs for f in ImageFiles(folder, job.record.name).all()),
-    ):
+def start_afresh(folder: Path, journal: Journal, jobs: Sequence[Job], settings: dict[str, str]) -> None:
+    """Delete the shared results and those of these jobs. Other images' stay, marked if now out of date."""
+    for path in shared_files(folder):
         remove(path)
-    journal.settings = {}
-    journal.records = {
-        name: replace(record, stamp=None, error=_SUPERSEDED, rows=[], notes=[], entry=None)
-        for name, record in journal.records.items()
-        if _has_results(folder, name)
-    }
+    for job in jobs:
+        journal.records.pop(job.record.name, None)
+        for path in ImageFiles(folder, job.record.name).all():
+            remove(path)
+    if _changes(journal, settings):
+        journal.settings = {}
+        journal.records = {
+            name: Record(name, record.source, record.series, None, _SUPERSEDED)
+            for name, record in journal.records.items()
+            if _has_results(folder, record)
+        }
 
 
 def remaining(folder: Path, journal: Journal, jobs: Sequence[Job], options: Options) -> list[Job]:
     """Give each job the record that it has earned so far, and return those with work to do."""
-    pending = []
+    pending: list[Job] = []
     for job in jobs:
         files, earlier = ImageFiles(folder, job.record.name), journal.records.get(job.record.name)
         is_same = earlier is not None and earlier.stamp is not None and earlier.stamp == job.record.stamp
@@ -104,5 +102,13 @@ def remove_drafts(folder: Path) -> None:
         remove(path)
 
 
-def _has_results(folder: Path, name: str) -> bool:
-    return any(path.exists() for path in ImageFiles(folder, name).all())
+def _changes(journal: Journal, settings: dict[str, str]) -> list[str]:
+    return [
+        f"{name} was {journal.settings.get(name) or 'not given'}, now {value or 'not given'}"
+        for name, value in settings.items()
+        if journal.settings.get(name, "") != value
+    ]
+
+
+def _has_results(folder: Path, record: Record) -> bool:
+    return bool(record.rows) or any(path.exists() for path in ImageFiles(folder, record.name).all())

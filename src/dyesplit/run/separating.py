@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dyesplit.fitting import unmix
 from dyesplit.io import read_plane
 from dyesplit.io.write import Chunk, ModelFiles, write_maps, write_spectra, write_stain_vectors
@@ -63,7 +65,7 @@ def _write_model(files: ModelFiles, result: Result) -> None:
         and 1 <= len(stains) <= 3
         and not files.imagej.exists()
     ):
-        write_stain_vectors(files.qupath, files.imagej, stains, model.baseline)
+        write_stain_vectors(files.qupath, files.imagej, stains, np.asarray(model.baseline))
 
 
 def _write_and_measure(

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate, islice
@@ -75,11 +75,11 @@ def computed_chunks(maps: xr.DataArray, flags: xr.DataArray) -> Generator[Chunk]
     threads = min(os.cpu_count() or 1, _MOST_THREADS, ahead)
     client = current_client()
     with ThreadPoolExecutor(threads, thread_name_prefix="dyesplit-chunk") as pool:
-        submit: Callable[..., Future[Any]] = client.submit if client else pool.submit
+        executor: Any = client or pool
 
-        def start(place: tuple[int, ...]) -> Future[Any]:
+        def start(place: tuple[int, ...]) -> Any:
             keys = [(lazy_maps.name, 0, *place), (lazy_flags.name, *place)]
-            return submit(partial(get_sync, cull(graph, keys)[0], keys))
+            return executor.submit(partial(get_sync, cull(graph, keys)[0], keys))
 
         results = in_order(map(start, places), ahead if client else threads)
         for place in places:

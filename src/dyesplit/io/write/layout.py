@@ -12,7 +12,7 @@ from dyesplit.vocabulary import Array
 
 LARGE = 2048  # an image with a longer side is tiled and gets a pyramid
 SHRINK = 4  # between levels; they add a fifteenth to the file, where halving would add a third
-FLAG_MEANINGS = {int(flag): str(flag.name).lower().replace("_", " ") for flag in Flag}
+FLAG_MEANINGS = {str(int(flag)): str(flag.name).lower().replace("_", " ") for flag in Flag}
 
 Window = tuple[int, int, int, slice, slice]  # t, channel, z, rows, columns
 
@@ -39,6 +39,7 @@ class Layout:
     units: str
     stack: Mapping[str, int]  # the axes between component and y, in order
     plane: tuple[int, int]
+    piece: Sequence[int]  # the height and width of what is written at a time
     pixel_size_um: float | None
 
     @property

@@ -45,6 +45,7 @@ def write_maps(
         units=units,
         stack={str(axis): flags.sizes[axis] for axis in flags.dims[:-2]},
         plane=(flags.shape[-2], flags.shape[-1]),
+        piece=getattr(flags.data, "chunksize", flags.shape)[-2:],
         pixel_size_um=maps.attrs.get("pixel_size_um"),
     )
     with (
@@ -75,6 +76,6 @@ def _write_chunk(pyramids: Pyramids, layout: Layout, chunk: Chunk) -> None:
     *first_plane, y, x = chunk.corner
     for index in np.ndindex(chunk.flags.shape[:-2]):
         t, z = layout.t_and_z([first + step for first, step in zip(first_plane, index, strict=True)])
-        for levels, channels in zip(pyramids, (chunk.maps, [chunk.flags]), strict=True):
+        for levels, channels in zip(pyramids, (chunk.maps, chunk.flags[None]), strict=True):
             for channel, planes in enumerate(channels):
                 paint(levels, layout.levels, (t, channel, z, y, x), planes[index])

@@ -28,7 +28,7 @@ _CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for paddi
 
 @contextmanager
 def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
-    images = [(len(layout.names), np.dtype("<f4")), (1, np.dtype("u1"))]
+    images: list[tuple[int, np.dtype[Any]]] = [(len(layout.names), np.dtype("<f4")), (1, np.dtype("u1"))]
     tile = (TILE, TILE) if max(layout.plane) > LARGE else None
     padded = np.prod(np.add(layout.plane, TILE if tile else 0), dtype=float)
     size = padded * layout.size_t * layout.size_z * sum(count * dtype.itemsize for count, dtype in images)

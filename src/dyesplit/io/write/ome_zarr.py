@@ -29,7 +29,7 @@ def create_ome_zarr(path: Path, layout: Layout) -> Iterator[Pyramids]:
     maps = [_ZarrLevel(root, layout, depth, len(layout.names), "float32") for depth in depths]
     yield maps, [_ZarrLevel(label, layout, depth, 1, "uint8") for depth in depths]
 
-    channels = [
+    channels: list[Any] = [
         {"label": name, "color": colour[1:], "window": {"min": 0, "start": 0, "max": peak, "end": peak}}
         for name, colour, peak in zip(layout.names, layout.colours, maps[0].peaks.tolist(), strict=True)
     ]
@@ -46,10 +46,12 @@ class _ZarrLevel:
     def __init__(self, group: zarr.Group, layout: Layout, depth: int, channels: int, dtype: str) -> None:
         self.kept = _kept_axes(layout)
         height, width = layout.levels[depth]
-        self.array = group.create_array(
+        # A chunk that is written in parts is compressed again for each, so chunks follow the pieces.
+        rows, columns = (side if side < 2 * CHUNK else CHUNK for side in layout.piece)
+        self.array: Any = group.create_array(
             str(depth),
             shape=tuple(compress((layout.size_t, channels, layout.size_z, height, width), self.kept)),
-            chunks=tuple(compress((1, 1, 1, min(CHUNK, height), min(CHUNK, width)), self.kept)),
+            chunks=tuple(compress((1, 1, 1, min(rows, height), min(columns, width)), self.kept)),
             dtype=dtype,
             fill_value=0,
             compressors=BloscCodec(cname="lz4", shuffle="shuffle"),  # five times Zstandard's speed on maps

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dyesplit import InputError
+from dyesplit.cli import parsing
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (["2"], {"n_dyes": 2}),
+        (["0"], {"n_dyes": 0}),
+        (["AF488, AF555"], {"dyes": ["AF488", "AF555"]}),
+        (["AF488 AF555"], {"dyes": ["AF488", "AF555"]}),
+        (["Alexa Fluor 488"], {"dyes": ["Alexa Fluor 488"]}),
+        (["my dye; DAPI", "Cy5"], {"dyes": ["my dye", "DAPI", "Cy5"]}),
+    ],
+)
+def test_dyes(typed, meant):
+    assert parsing.parse_dyes(typed, "fluorescence") == meant
+
+
+@pytest.mark.parametrize("typed", ["0,1,6-8", "0 1 6 - 8", "[0, 1, 6..8]", "0;1;6 to 8"])
+def test_bands(typed):
+    assert parsing.parse_bands(typed) == [0, 1, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["500,510,520", "500 nm, 510nm 520", "500-520:10", "500:10:520", "500:520:10", "495-505,505-515,5.2e+02"],
+)
+def test_wavelengths(typed):
+    assert parsing.parse_wavelengths(typed) == [500, 510, 520]
+
+
+def test_wavelengths_from_a_file_or_a_list_too_long_to_name_one(tmp_path):
+    (tmp_path / "nm.txt").write_text("500\r\n510.5\r\n\r\n")
+    assert parsing.parse_wavelengths(str(tmp_path / "nm.txt")) == [500, 510.5]
+    assert parsing.parse_wavelengths(",".join(["500"] * 200)) == [500] * 200
+
+
+def test_levels():
+    assert [parsing.parse_level(text) for text in ("-3", "1, 2", "a.tif")] == [-3, [1, 2], Path("a.tif")]
+
+
+@pytest.mark.parametrize(
+    ("parse", "typed"),
+    [
+        *((parsing.parse_bands, text) for text in ("", "0,", "3-1", "0:4", "a", "0-99999999999")),
+        *((parsing.parse_wavelengths, text) for text in ("420-720", "400-700:0", "missing.txt")),
+        *((parsing.parse_controls, texts) for texts in (["a.tif"], ["A=a.tif", "A=b.tif"])),
+        *(
+            (lambda text: parsing.parse_dyes([text], "fluorescence"), text)
+            for text in ("AF488,", "-1", "2.5")
+        ),
+    ],
+)
+def test_what_is_unclear_is_refused(parse, typed):
+    with pytest.raises(InputError):
+        parse(typed)
+
+
+@given(st.lists(st.integers(0, 2000), min_size=1), st.sampled_from([",", ", ", " ", ";"]))
+def test_any_list_of_bands_comes_back(bands, separator):
+    assert parsing.parse_bands(separator.join(map(str, bands))) == bands
