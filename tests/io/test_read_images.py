@@ -135,7 +135,7 @@ def test_ome_metadata():
     image = read("a.b.ome.tif")
     assert (image.name, image.dims, image.attrs["pixel_size_um"]) == ("a.b", ("band", *"tzyx"), 0.25)
     np.testing.assert_array_equal(image, np.moveaxis(values, 2, 0))
-    np.testing.assert_array_equal(image["wavelength"], [520, 600, np.nan])
+    np.testing.assert_array_equal(image["wavelength"], [520, 600, 700])
     assert image["band_name"].values.tolist() == channels["Name"]
     assert image["transmitted"].values.tolist() == [False, False, True]
     for wavelengths in ([400, 500, 600], [600, 400]):
@@ -147,6 +147,13 @@ def test_ome_metadata():
     assert by_depth.dims == ("band", "t", "channel", "y", "x") and not by_depth.coords
     with pytest.raises(InputError, match="from 0 to 2"):
         read("a.b.ome.tif", bands=[1, 3])
+
+
+def test_transmitted_light_is_known_by_name_and_no_dye_is_taken_for_it():
+    lamps, dyes = ["T PMT-T2", "ChD", "TD1", "TL Brightfield"], ["td-Tomato", "trans-Golgi", "BF 488"]
+    metadata = {"axes": "CYX", "Labels": lamps + dyes}
+    tifffile.imwrite("a.tif", noise(7, 20, 30), imagej=True, metadata=metadata)
+    assert read("a.tif")["transmitted"].values.tolist() == [True] * 4 + [False] * 3
 
 
 def test_a_z_stack_is_not_taken_for_bands_but_a_plain_imagej_stack_is():
@@ -166,8 +173,48 @@ def test_every_series_is_listed_but_no_thumbnail():
         file.write(noise(6, 20, 40))
     assert [series.sizes["band"] for series in list_series("a.tif")] == [5, 6]
     assert read("a.tif").attrs["series_count"] == 2 and read("a.tif", 1).shape == (6, 20, 40)
+    assert "first of 2 images" in as_image("a.tif").attrs["notes"][0]
     with pytest.raises(InputError, match="no series 2"):
         read("a.tif", 2)
+
+
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_a_smaller_image_is_not_taken_for_a_pyramid_level(metadata):
+    with tifffile.TiffWriter("a.tif") as file:
+        for side in (512, 256, 128):
+            file.write(noise(5, side, side), metadata=metadata)
+    assert [series.sizes["x"] for series in list_series("a.tif")] == [512, 256, 128]
+
+
+def test_an_ome_tiff_that_continues_in_other_files(tmp_path):
+    values = noise(2, 20, 30)
+    places = "".join(
+        f'<TiffData FirstC="{c}"  PlaneCount="1"><UUID FileName="{c}.ome.tif">urn:{c}</UUID></TiffData>'
+        for c in range(2)
+    )
+    for c, plane in enumerate(values):
+        xml = (
+            f'<?xml version="1.0"?><OME UUID="urn:{c}"><Image><Pixels DimensionOrder="XYCZT" Type="uint8" '
+            f'SizeX="30" SizeY="20" SizeC="2" SizeZ="1" SizeT="1">{places}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"{c}.ome.tif", plane, description=xml, metadata=None, compression="zlib")
+    np.testing.assert_array_equal(read("1.ome.tif"), values)
+    (tmp_path / "0.ome.tif").unlink()
+    with pytest.raises(InputError, match="1 of its 2 pages"):
+        read("1.ome.tif")
+
+
+@pytest.mark.parametrize(("scale", "bit_depth"), [(16, 12), (17, None)])
+def test_a_stated_bit_depth_is_kept_only_if_the_values_respect_it(scale, bit_depth):
+    values = noise(5, 20, 30, dtype=np.uint16) * scale
+    tifffile.imwrite("a.ome.tif", values, metadata={"axes": "CYX", "SignificantBits": 12})
+    assert read("a.ome.tif").attrs.get("bit_depth") == bit_depth
+
+
+@pytest.mark.parametrize("name", ["mask.tif", "mask.png"])
+def test_a_one_bit_mask(name):
+    Image.fromarray(RGB[..., 0] > 99).save(name)
+    np.testing.assert_array_equal(read_plane(name) != 0, RGB[..., 0] > 99)
 
 
 def test_czi_scenes_depths_and_numeric_channel_names():
@@ -241,6 +288,7 @@ def band_folder(folder, names):
     [
         ("Blobs_425 Blobs_450 Blobs_1000", [425, 450, 1000], None),
         ("2024_900_s_500.5nm_1 2024_900_s_501nm_1", [500.5, 501], None),
+        ("BF_450 BF_500", [450, 500], None),
         ("cube500nm cube520nm", [500, 520], None),
         ("474-525 474-542 500-542", [525, 542, 542], [474, 474, 500]),
         ("m_Ex465_Em520 m_Ex500_Em555 m_Ex535_Em590", [520, 555, 590], [465, 500, 535]),

@@ -170,16 +170,24 @@ def test_blocks_too_large_for_a_chunk_are_decoded_once(layout, tmp_path):
     np.testing.assert_array_equal(image, CUBE)
 
 
+@pytest.fixture(scope="module", params=["tiles", "bil", "npy", "npy, column-major"])
+def lazy_image(request, tmp_path_factory):
+    return read_lazily(LAYOUTS[request.param](tmp_path_factory.mktemp("lazy")))
+
+
 @pytest.fixture(scope="module")
 def tiled(tmp_path_factory):
     return read_lazily(LAYOUTS["tiles"](tmp_path_factory.mktemp("tiled")))
 
 
-@given(st.tuples(*(st.slices(size) | st.integers(-size, size - 1) for size in CUBE.shape)), st.slices(3))
-def test_any_slice_of_a_lazy_image_is_numpys(tiled, key, again):
-    np.testing.assert_array_equal(tiled.data[key], CUBE[key])
+@given(
+    st.tuples(*(st.slices(size) | st.integers(-size, size - 1) for size in CUBE.shape)),
+    st.builds(slice, st.integers(-3, 3), st.none(), st.integers(1, 3)),
+)
+def test_any_slice_of_a_lazy_image_is_numpys(lazy_image, key, again):
+    np.testing.assert_array_equal(lazy_image.data[key], CUBE[key])
     if CUBE[key].ndim:
-        np.testing.assert_array_equal(tiled.data[key][..., again], CUBE[key][..., again])
+        np.testing.assert_array_equal(lazy_image.data[key][..., again], CUBE[key][..., again])
 
 
 def test_a_lazy_image_mixes_with_other_dask_arrays(tiled):
@@ -199,6 +207,13 @@ def test_windows_decode_only_their_own_tiles(tmp_path, monkeypatch):
     image = as_image(read(LAYOUTS["tiles"](tmp_path)))
     da.compute(image.data[:, 2:9, 2:9], image.isel(y=slice(40, 50), x=slice(17, 30)).data)
     assert sorted(decoded) == [0] * 5 + [7] * 5
+
+
+@pytest.mark.parametrize("count", [2, 60])
+def test_many_windows_at_once(tiled, count):
+    keys = [np.s_[:, y : y + 9 : 2, 80 - y : 90 - y] for y in range(count)]
+    for array in (tiled.data, da.from_array(CUBE, 32)):
+        np.testing.assert_array_equal(lazy.read_windows(array, keys), [CUBE[key] for key in keys])
 
 
 def test_a_stored_level_stands_in_only_for_the_unchanged_image(tmp_path):
@@ -239,7 +254,7 @@ def test_damage_that_shows_only_in_a_lazy_chunk_names_the_file(layout, tmp_path)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_a_pass_over_a_large_file_does_not_keep_it_in_memory(tmp_path):
-    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint16, (4, 8192, 8192))
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint16, (16, 4096, 4096))
     script = (
         "import dyesplit, re, sys; dyesplit.read(sys.argv[1]).data.max().compute(num_workers=2);"
         r"print(re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1])"

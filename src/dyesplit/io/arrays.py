@@ -25,10 +25,16 @@ def as_image(
     The values are shared where their type allows. A dim called "band" overrules `band_axis`.
     """
     if isinstance(image, str | PathLike):
-        return _arranged(read(image, band_axis=band_axis, wavelengths=wavelengths), None)
+        first = read(image, band_axis=band_axis, wavelengths=wavelengths)
+        if (count := first.attrs["series_count"]) > 1:
+            note = (
+                f"This is the first of {count} images in {first.name}; read(path, series) gives the others."
+            )
+            first.attrs["notes"] = (*first.attrs.get("notes", ()), note)
+        return _arranged(first, None)
     is_labelled = isinstance(image, xr.DataArray)
     if isinstance(image, np.ma.MaskedArray):
-        image = image.astype(np.result_type(image, np.float32)).filled(np.nan)
+        image = np.where(image.mask, np.float32(np.nan), image.data)
     if not is_labelled:
         image = xr.DataArray(image if hasattr(image, "dask") else np.asarray(image)).rename(None)
     checked = _arranged(image, "band" if "band" in image.dims else band_axis)

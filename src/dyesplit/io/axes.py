@@ -8,8 +8,8 @@ from dyesplit.errors import InputError
 from dyesplit.io.pixels import Shape
 
 # The first of these that an image has, with more than one entry, is its band axis.
-_BAND_LABELS = ("band", "bands", "wavelength", "λ", "lambda", "l", "e", "excitation")
-_BAND_LABELS += ("c", "channel", "channels", "s", "rgb")
+_SPECTRAL_LABELS = ("band", "bands", "wavelength", "λ", "lambda", "l", "e", "excitation")
+_BAND_LABELS = (*_SPECTRAL_LABELS, "c", "channel", "channels", "s", "rgb")
 _UNLABELLED = ("?", "i", "q")
 _NAMES = {"m": "tile", "r": "tile", "p": "position", "time": "t", "c": "channel", "s": "sample"}
 

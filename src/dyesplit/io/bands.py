@@ -15,7 +15,9 @@ _START, _END = r"(?<![a-z\d])(?<!\d\.)", r"(?![a-z\d])"
 _PAIR = re.compile(rf"{_START}(?:ex[ _]?)?{_NUMBER}(?:[-_ /]+|(?=em))(?:em[ _]?)?{_NUMBER}{_END}", re.I)
 _SINGLE = re.compile(rf"(?:{_START}(?:e[xm][ _]?|wl?)?|(?<!\d)(?=[\d.]+ ?nm)){_NUMBER}{_END}", re.I)
 _TRANSMITTED = re.compile(
-    r"(t[ -]?pmt|pmt trans|chd|td\d?|esid|dic|bf|tl|bright ?field|phase|trans|transmi\w+)([-_ ].*)?", re.I
+    r"(tl[ -])?(t[ -]?pmt|pmt trans|chd|td|tld?|esid|dic|bf|bright ?field|phase|trans|transmi(tted|ssion))"
+    r"([-_ ]?(t?\d|light|contrast))?",
+    re.I,
 )
 # Channels called 405, 488 and 561 are named for their lasers, not for what they detect.
 _LASERS = {355, 405, 440, 445, 458, 473, 488, 491, 514, 532, 543, 552, 555, 559, 561, 568, 594, 633}
@@ -38,8 +40,7 @@ def with_meaning_of_names(bands: Sequence[Band], *, anywhere: bool = False) -> l
     A wavelength must be the whole name ("Opal 520" is a dye), unless `anywhere`, as in a file's name.
     """
     bands = [
-        replace(band, wavelength=None, transmitted=True) if _TRANSMITTED.fullmatch(band.name or "") else band
-        for band in bands
+        replace(band, transmitted=True) if _TRANSMITTED.fullmatch(band.name or "") else band for band in bands
     ]
     if any(band.wavelength for band in bands):
         return bands

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from dyesplit import limits
@@ -52,3 +53,18 @@ def checked_wavelengths(wavelengths: ArrayLike, count: int) -> Array:
     if (wrong := values[(values < 100) | np.isinf(values)]).size:
         raise InputError(f"{wrong[0]:g} is not a wavelength in nm; convert it, or give NaN for none")
     return values
+
+
+def glance(image: xr.DataArray) -> Array:
+    """(band, y, x) values on a grid over the middle of the first plane; cheap even for a slide."""
+    middle = (range(max(size // 2 - 512, 0), min(size // 2 + 512, size)) for size in image.shape[-2:])
+    grid = (slice(span.start, span.stop, 1 + len(span) // 64) for span in middle)
+    return np.asarray(image.data[:, *[0] * (image.ndim - 3), *grid])
+
+
+def overflows_bit_depth(image: xr.DataArray) -> bool:
+    """Whether values exceed the stated bits, as after averaging or scaling. All would seem saturated."""
+    bits = image.attrs.get("bit_depth", 64)
+    if bits >= 8 * image.dtype.itemsize:
+        return False
+    return bool((glance(image) if image.chunks else image.data).max() >= 2**bits)

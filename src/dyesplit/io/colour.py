@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from dyesplit.io.checks import glance
 from dyesplit.io.pixels import Pixels, Window
 from dyesplit.io.series import Series
 from dyesplit.vocabulary import Array
@@ -36,9 +37,7 @@ def without_alpha(image: xr.DataArray, *, declared: bool = False) -> xr.DataArra
     """
     if len(image) != 4 or {"wavelength", "band_name"} & set(image.coords):
         return image
-    centre = (slice(max(size // 2 - 1024, 0), size // 2 + 1024) for size in image.shape[-2:])
-    middle = image.data[(3, *[0] * (image.ndim - 3), *centre)]
-    values = np.asarray(middle[:: 1 + middle.shape[0] // 64, :: 1 + middle.shape[1] // 64])
+    values = glance(image)[3]
     peak = values.max()
     at_peak = values == peak
     if peak in ((1, 255, 65535) if values.dtype.kind == "f" else (255, 65535)):

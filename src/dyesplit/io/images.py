@@ -17,7 +17,7 @@ from dyesplit import limits
 from dyesplit.errors import InputError
 from dyesplit.io.axes import name_axes
 from dyesplit.io.bands import Band, band_coords, with_meaning_of_names
-from dyesplit.io.checks import checked_axes, checked_bands, checked_wavelengths
+from dyesplit.io.checks import checked_axes, checked_bands, checked_wavelengths, overflows_bit_depth
 from dyesplit.io.colour import in_colour, without_alpha
 from dyesplit.io.faults import naming
 from dyesplit.io.formats import open_series
@@ -51,6 +51,8 @@ def read(
             image = without_alpha(image, declared=chosen.is_rgb)
         if len(image) != 3:
             image.attrs.pop("is_rgb", None)
+        if overflows_bit_depth(image):
+            del image.attrs["bit_depth"]
         if wavelengths is not None:
             if bands is not None and len(bands) != np.size(wavelengths) == _band_count(chosen, band_axis):
                 wavelengths = np.asarray(wavelengths)[list(bands)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from math import prod
 from typing import Any
 from uuid import uuid4
@@ -14,6 +15,8 @@ import numpy as np
 from dyesplit.io.pixels import Shape
 from dyesplit.io.unpack import unpacked
 from dyesplit.io.view import View
+from dyesplit.kernels import in_parallel
+from dyesplit.vocabulary import Array
 
 _CHUNK_BYTES = 2**24  # a chunk is doubled until it reaches this, or _CHUNK_PIXELS
 _CHUNK_PIXELS = 2**22
@@ -23,18 +26,18 @@ _UNPACK_BYTES = 2**26  # stored blocks that would make a chunk larger than this 
 class FileArray(da.Array):
     """Slicing this narrows what is read. Dask alone would read every chunk that a slice touches."""
 
-    view: View
+    source: View
     levels: Sequence[View] = ()
 
     def __getitem__(self, key: Any) -> da.Array:
-        sliced: da.Array = super().__getitem__(key)
+        sliced: da.Array = da.Array.__getitem__(self, key)
         parts = key if isinstance(key, tuple) else (key,)
         if sliced is self or any(part is None or isinstance(part, da.Array) for part in parts):
             return sliced
         parts = da.slicing.normalize_index(parts, self.shape)
         if not sliced.size or any(isinstance(part, slice) and (part.step or 1) < 0 for part in parts):
             return sliced
-        view = self.view.narrowed([int(part) if np.isscalar(part) else part for part in parts])  # type: ignore[arg-type]
+        view = self.source.narrowed([int(part) if np.isscalar(part) else part for part in parts])  # type: ignore[arg-type]
         return _from_view(view, sliced.chunks, f"read-{sliced.name}") if view.ndim else sliced
 
 
@@ -47,11 +50,25 @@ def lazy_array(view: View, levels: Sequence[View] = ()) -> FileArray:
     return array
 
 
+def read_windows(array: da.Array, keys: Sequence[tuple[int | slice, ...]]) -> list[Array]:
+    """Many small windows of any Dask array, at no more than the cost of one pass over it."""
+    if isinstance(array, FileArray):
+        views = [array.source.narrowed(key) for key in keys]
+        if sum(view.cost() for view in views) < array.source.cost():
+            # Threads pay where there is decoding; many tiny reads only make them queue for the GIL.
+            grain = len(views) if prod(array.source.pixels.grain) == 1 else 1
+            shares = in_parallel(
+                lambda a, b: [view.read() for view in views[a:b]], len(views), grain=grain or 1
+            )
+            return list(chain(*shares))
+    return list(da.compute(*(da.Array.__getitem__(array, key) for key in keys)))
+
+
 def _from_view(view: View, chunks: Any, name: str) -> FileArray:
     meta = np.empty((0,) * view.ndim, view.dtype)
     plain = da.from_array(view, chunks, name=name, meta=meta)
-    array = FileArray(plain.dask, name, plain.chunks, meta=meta)
-    array.view = view
+    array = FileArray(plain.dask, name, plain.chunks, meta=meta)  # type: ignore[no-untyped-call]
+    array.source = view
     return array
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from dyesplit.io.faults import damaged, naming
+from dyesplit.io.faults import naming
 from dyesplit.vocabulary import Array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -69,28 +69,7 @@ def blocks(window: Window, grain: Shape) -> list[tuple[Shape, Window, Window]]:
             inside = range(first, size, wanted.step)[: len(wanted) - done]
             yield index, slice(first, inside[-1] + 1, part.step), slice(done, done := done + len(inside))
 
-    return [tuple(zip(*overlaps, strict=True)) for overlaps in product(*map(along, window, grain))]  # type: ignore[misc]
-
-
-def raw(path: Path, offset: int, shape: Shape, dtype: np.dtype[Any], strides: Shape | None = None) -> Pixels:
-    """Uncompressed values, in C order unless `strides` says otherwise."""
-    strides = strides or tuple(dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    length = dtype.itemsize + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    check_length(path, offset + length)
-    copy = partial(_copy_raw, path, offset, length, partial(np.ndarray, shape, dtype, strides=strides))
-    return Pixels(shape, dtype, (1,) * len(shape), copy, column_major=strides[0] < strides[-1])
-
-
-def _copy_raw(
-    path: Path, offset: int, length: int, lay_out: Callable[[Array], Array], window: Window, out: Array
-) -> None:
-    # Mapped afresh for each window, so that the pages it touched do not stay resident.
-    out[...] = lay_out(np.memmap(path, np.uint8, "r", offset, length))[window]
-
-
-def check_length(path: Path, needed: int) -> None:
-    if (held := path.stat().st_size) < needed:
-        raise damaged(f"{path.name} has {held:,} bytes and needs {needed:,}")
+    return [tuple(zip(*overlaps, strict=True)) for overlaps in product(*map(along, window, grain))]
 
 
 def whole(decode: Callable[[], Array], shape: Shape, dtype: np.dtype[Any]) -> Pixels:

@@ -97,7 +97,7 @@ def _on_bands(name: str, curve: _Curve, bands: Array | None) -> Array:
             raise InputError(
                 f"it has {len(values)} rows for {len(bands)} bands; add a column named wavelength"
             )
-        return np.nan_to_num(values)
+        return np.where(np.isnan(values), 0, values)
     known = np.isfinite(nm) & np.isfinite(values)
     points, inverse = np.unique(nm[known], return_inverse=True)
     levels = np.zeros(len(points))

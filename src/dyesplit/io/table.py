@@ -15,7 +15,7 @@ from dyesplit.vocabulary import Array
 
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s?(%|nm)?", re.I)
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
-_UNIT = re.compile(r"[(\[]?(nm|%|a\.?u\.?)[)\]]?|", re.I)
+_UNIT = re.compile(r"[(\[]?(nm|%|a\.?u\.?|counts|-)[)\]]?|", re.I)
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 
 

@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 from threading import Lock
 from uuid import uuid4
 
-import numpy as np
-
 from dyesplit.io.pixels import Pixels, Shape, Window, blocks, share_out
+from dyesplit.io.raw import raw
 from dyesplit.vocabulary import Array
 
 
@@ -20,7 +19,7 @@ from dyesplit.vocabulary import Array
 class _Scratch:
     folder: TemporaryDirectory[str] = field(default_factory=partial(TemporaryDirectory, prefix="dyesplit-"))
     locks: dict[Shape, Lock] = field(default_factory=dict)
-    done: set[Shape] = field(default_factory=set)
+    done: dict[Shape, Pixels] = field(default_factory=dict)
 
 
 _creating = Lock()
@@ -44,13 +43,16 @@ def _copy(pixels: Pixels, token: str, window: Window, out: Array) -> None:
 
     def copy(overlaps: Sequence[tuple[Shape, Window, Window]]) -> None:
         for index, in_block, in_window in overlaps:
-            path = Path(scratch.folder.name, f"{index}.npy")
             with scratch.locks.setdefault(index, Lock()):
                 if index not in scratch.done:
-                    sides = zip(index, pixels.grain, pixels.shape, strict=True)
-                    block = tuple(slice(n * side, min((n + 1) * side, size), 1) for n, side, size in sides)
-                    np.save(path, pixels.read(block))
-                    scratch.done.add(index)
-            out[in_window] = np.load(path, mmap_mode="r")[in_block]
+                    scratch.done[index] = _unpack(pixels, index, Path(scratch.folder.name, str(index)))
+            scratch.done[index].copy(in_block, out[in_window])
 
     share_out(copy, blocks(window, pixels.grain), out.nbytes)
+
+
+def _unpack(pixels: Pixels, index: Shape, path: Path) -> Pixels:
+    sides = zip(index, pixels.grain, pixels.shape, strict=True)
+    block = pixels.read(tuple(slice(n * side, min((n + 1) * side, size), 1) for n, side, size in sides))
+    path.write_bytes(block.ravel("K").data)
+    return raw(path, 0, block.shape, block.dtype, block.strides)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from dyesplit.io.pixels import Pixels, Shape
+from dyesplit.io.pixels import Pixels, Shape, indices
 from dyesplit.vocabulary import Array
 
 
@@ -42,6 +43,11 @@ class View:
 
     def __getitem__(self, key: Sequence[Any]) -> Array:
         return self.narrowed(key).read()
+
+    def cost(self) -> int:
+        """How many stored values have to be decoded to read this view."""
+        spans = ((_span(pick), self.pixels.grain[axis]) for axis, pick in self.picks.items())
+        return prod(len({index // side for index in indices(span)}) * side for span, side in spans)
 
     def read(self) -> Array:
         if 0 in self.shape:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dyesplit.errors import InputError
+from dyesplit.io.formats.envi import header_of
 from dyesplit.io.series import Series
 
 
@@ -47,8 +48,6 @@ def format_of(path: Path) -> Format | None:
         return BY_SUFFIX[".zarr"] if is_zarr or path.suffix.lower() == ".zarr" else Format("folder", "")
     if path.suffix.lower() in BY_SUFFIX:
         return BY_SUFFIX[path.suffix.lower()]
-    from dyesplit.io.formats.envi import header_of
-
     return BY_SUFFIX[".hdr"] if header_of(path) else None
 
 

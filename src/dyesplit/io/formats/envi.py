@@ -11,7 +11,7 @@ import numpy as np
 from dyesplit.errors import InputError
 from dyesplit.io.bands import Band
 from dyesplit.io.faults import damaged
-from dyesplit.io.pixels import raw
+from dyesplit.io.raw import raw
 from dyesplit.io.series import Series
 from dyesplit.io.units import nanometres
 

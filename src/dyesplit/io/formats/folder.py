@@ -49,7 +49,7 @@ def open_series(path: Path) -> list[Series]:
     planes = _planes(files)
     first = next(iter(planes.values()))
     places = _places(list(planes))
-    times, depths = (sorted({place[axis] for place in places}) for axis in (0, 1))
+    times, depths = sorted({t for t, _, _ in places}), sorted({z for _, z, _ in places})
     names = list(dict.fromkeys(name for _, _, name in places))
     order = list(product(times, depths, names))
     if len(order) != len(planes) or set(order) != set(places):
@@ -138,9 +138,10 @@ def _is_one_image(folder: Path) -> bool:
         return True
     files = _candidates(folder)
     votes = []
-    for file in files[:: 1 + len(files) // 6]:
+    for file in files[:12]:
         try:
             votes.append(_one_band(file) is not None)
         except InputError:
             continue  # A damaged file is reported when it is read.
-    return len(files) > 1 and 2 * sum(votes) > len(votes)
+    # Images that lie beside a mask and a label image each are two thirds single bands.
+    return len(files) > 1 and 3 * sum(votes) > 2 * len(votes)

@@ -14,7 +14,8 @@ from liffile import LifFile
 
 from dyesplit.io.bands import Band
 from dyesplit.io.faults import damaged
-from dyesplit.io.pixels import raw, stacked
+from dyesplit.io.pixels import stacked
+from dyesplit.io.raw import raw
 from dyesplit.io.series import Series
 from dyesplit.io.units import micrometres, nanometres
 
@@ -30,7 +31,8 @@ class _Axis(NamedTuple):
 
 
 def open_series(path: Path) -> list[Series]:
-    found, unread = [], []
+    found: list[Series] = []
+    unread = []
     with LifFile(path) as file:
         for image in file.images:
             xml = image.xml_element.find("Data/Image")

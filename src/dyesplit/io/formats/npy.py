@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dyesplit.io.pixels import raw
+from dyesplit.io.raw import raw
 from dyesplit.io.series import Series
 
 

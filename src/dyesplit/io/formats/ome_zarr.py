@@ -37,7 +37,7 @@ def _images(node: Any) -> Iterator[Series]:
 def _image(group: Any, multiscale: dict[str, Any], channels: list[dict[str, Any]]) -> Series:
     pixels, *levels = (_pixels(group[dataset["path"]]) for dataset in multiscale["datasets"])
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in multiscale.get("axes", "tczyx")]
-    labels = [{"channel": "c", "time": "t"}.get(axis.get("type", ""), axis["name"]) for axis in axes]
+    labels = [{"channel": "c", "time": "t"}.get(axis.get("type", ""), str(axis["name"])) for axis in axes]
     x = labels.index("x") if "x" in labels else -1
     scale = prod(
         step["scale"][x]

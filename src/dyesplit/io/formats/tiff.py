@@ -16,7 +16,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame,
 
 from dyesplit.io.faults import damaged
 from dyesplit.io.formats.tiff_metadata import describe
-from dyesplit.io.pixels import Pixels, Shape, Window, blocks, check_length, raw, reshaped, share_out, stacked
+from dyesplit.io.pixels import Pixels, Shape, Window, blocks, reshaped, share_out, stacked
+from dyesplit.io.raw import check_length, raw
 from dyesplit.io.series import Series
 from dyesplit.vocabulary import Array
 
@@ -31,14 +32,22 @@ def open_series(path: Path) -> list[Series]:
     with TiffFile(path) as tiff:
         _check_complete(tiff)
         found: dict[object, list[Series]] = {}
-        for number, stored in enumerate(tiff.series):
-            if number and _is_side_picture(stored):
-                continue
+        pyramids = [levels for stored in tiff.series for levels in _pyramids(stored)]
+        wanted = [levels for levels in pyramids if not _is_side_picture(levels[0])] or pyramids
+        for number, (stored, *levels) in enumerate(wanted):
             # A stack that was written page by page shows as one series per page.
             is_page = stored.kind in _PLAIN and stored.axes in ("YX", "YXS")
-            series = describe(tiff, number, _series(stored))
+            series = describe(tiff, stored, _series(stored, levels))
             found.setdefault(stored.shape if is_page else number, []).append(series)
     return [group[0] if len(group) == 1 else _joined(group) for group in found.values()]
+
+
+def _pyramids(stored: TiffPageSeries) -> list[list[TiffPageSeries]]:
+    """tifffile takes any image of half the size for a level. In a plain file it must be marked, or tiled."""
+    last = stored.levels[-1].keyframe
+    if stored.kind in _PLAIN and not (last.is_reduced or last.is_subifd or last.is_tiled):
+        return [[level] for level in stored.levels]
+    return [list(stored.levels)]
 
 
 def _check_complete(tiff: TiffFile) -> None:
@@ -64,9 +73,9 @@ def _joined(pages: list[Series]) -> Series:
     return replace(pages[0], pixels=pixels, axes=["?", *pages[0].axes], levels=(), palette=None)
 
 
-def _series(stored: TiffPageSeries) -> Series:
+def _series(stored: TiffPageSeries, reduced: list[TiffPageSeries]) -> Series:
     page = stored.keyframe
-    pixels, *levels = map(_pixels, stored.levels)
+    pixels, *levels = map(_pixels, [stored, *reduced])
     is_grey_and_alpha = page.samplesperpixel == 2 and page.extrasamples[:1] in (
         (EXTRASAMPLE.ASSOCALPHA,),
         (EXTRASAMPLE.UNASSALPHA,),

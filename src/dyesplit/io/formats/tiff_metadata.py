@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import replace
 from functools import lru_cache
@@ -10,7 +11,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from tifffile import RESUNIT, TiffFile, TiffPage
+from tifffile import RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from dyesplit.io.bands import Band
 from dyesplit.io.series import Series
@@ -24,14 +25,14 @@ _TRANSMITTED_CONTRAST = {
     "ObliqueIllumination",
     "Darkfield",
 }
+_MICROMETRES_PER_UNIT: dict[int, float] = {RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25400}
 
 
-def describe(tiff: TiffFile, number: int, series: Series) -> Series:
-    """Add what the file's metadata says to its series of this number."""
-    stored = tiff.series[number]
-    dialects = {"ome": _ome, "imagej": _imagej, "lsm": _lsm, "qpi": _qpi, "svs": _svs}
-    facts = {"pixel_size_um": _resolution(stored.keyframe)} | dialects.get(stored.kind, _plain)(tiff, number)
-    return replace(series, **facts)
+def describe(tiff: TiffFile, stored: TiffPageSeries, series: Series) -> Series:
+    """Add what the file's metadata says to one of its series."""
+    dialects = {"ome": _ome, "mmstack": _ome, "imagej": _imagej, "lsm": _lsm, "qpi": _qpi, "svs": _svs}
+    series = replace(series, pixel_size_um=_resolution(stored.keyframe))
+    return replace(series, **dialects.get(stored.kind, _plain)(tiff, stored))
 
 
 def _resolution(page: TiffPage, unit: str | None = None) -> float | None:
@@ -41,13 +42,13 @@ def _resolution(page: TiffPage, unit: str | None = None) -> float | None:
         return None
     if unit:
         return micrometres(1 / per_unit, unit)
-    size = {RESUNIT.CENTIMETER: 1e4, RESUNIT.INCH: 25400}.get(RESUNIT(page.resolutionunit), np.inf) / per_unit
+    size = _MICROMETRES_PER_UNIT.get(page.resolutionunit, np.inf) / per_unit
     return size if size < 20 else None
 
 
-def _plain(tiff: TiffFile, number: int) -> dict[str, Any]:
-    stored = tiff.series[number]
-    metadata = tiff.shaped_metadata[number] if stored.kind == "shaped" and tiff.shaped_metadata else {}
+def _plain(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
+    description = stored.keyframe.shaped_description or ""
+    metadata = json.loads(description) if description.startswith("{") else {}
     listed = metadata.get("wavelengths_nm") or metadata.get("wavelengths") or ()
     facts: dict[str, Any] = {"bands": [Band(nanometres(value)) for value in np.ravel(listed)]}
     # tifffile guesses Y, X and S where it was given a bare array.
@@ -62,11 +63,11 @@ def _ome_pixels(xml: str) -> list[ElementTree.Element]:
     return [pixels for pixels in elements if pixels.find("{*}TiffData") is not None]
 
 
-def _ome(tiff: TiffFile, number: int) -> dict[str, Any]:
-    described = _ome_pixels(tiff.ome_metadata or "")
+def _ome(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
+    described = _ome_pixels(tiff.ome_metadata or "<OME/>")
     if len(described) != len(tiff.series):
         return {}
-    pixels = described[number]
+    pixels = described[tiff.series.index(stored)]
     bands = [
         Band(
             nanometres(channel.get("EmissionWavelength"), channel.get("EmissionWavelengthUnit")),
@@ -84,8 +85,8 @@ def _ome(tiff: TiffFile, number: int) -> dict[str, Any]:
     }
 
 
-def _imagej(tiff: TiffFile, number: int) -> dict[str, Any]:
-    stored, metadata = tiff.series[number], tiff.imagej_metadata or {}
+def _imagej(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
+    metadata = tiff.imagej_metadata or {}
     # ImageJ calls the planes of any plain stack slices; a real z-stack has a spacing.
     axes = "?YX" if stored.axes == "ZYX" and "spacing" not in metadata else stored.axes
     count = metadata.get("channels", metadata.get("images", 1) if axes[0] in "?I" else 1)
@@ -97,7 +98,7 @@ def _imagej(tiff: TiffFile, number: int) -> dict[str, Any]:
     }
 
 
-def _lsm(tiff: TiffFile, number: int) -> dict[str, Any]:
+def _lsm(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
     metadata = tiff.lsm_metadata or {}
     count = metadata["DimensionChannels"]
     names = dict(enumerate(metadata.get("ChannelColors", {}).get("ColorNames", ())))
@@ -112,13 +113,13 @@ def _lsm(tiff: TiffFile, number: int) -> dict[str, Any]:
     }
 
 
-def _qpi(tiff: TiffFile, number: int) -> dict[str, Any]:
+def _qpi(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
     # The XML misstates its own encoding, so it is searched and not parsed. A page's name comes first.
-    pages = (page.aspage() for page in tiff.series[number] if page is not None)
+    pages = (page.aspage() for page in stored if page is not None)
     names = (re.search("<Name>(.*?)</Name>", page.description) for page in pages)
     return {"bands": [Band(name=unescape(name[1]) if name else None) for name in names]}
 
 
-def _svs(tiff: TiffFile, number: int) -> dict[str, Any]:
+def _svs(tiff: TiffFile, stored: TiffPageSeries) -> dict[str, Any]:
     size = re.search(r"MPP = ([\d.]+)", tiff.pages.first.description)
     return {"pixel_size_um": float(size[1])} if size else {}
