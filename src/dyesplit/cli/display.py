@@ -113,12 +113,12 @@ def _show_model(model: Model, library: Path | None, distance: str) -> None:
     for k, (name, verdict) in enumerate(zip(model.names, model.verdicts, strict=True)):
         band = int(model.spectra[k].argmax())
         nm = 0 if model.wavelengths is None else model.wavelengths[band]
-        peak = f"{nm:.0f} nm" if nm > 0 else _RGB[band] if model.is_rgb else f"band {band}"
+        peak = f"{band} ({nm:.0f} nm)" if nm > 0 else _RGB[band] if model.is_rgb else str(band)
         rows.append([name, model.kinds[k], peak, _TRUST[verdict.reliable]])
         remarks[verdict.reason].append(name)
         if others := [other for other in model.candidates[k] if other != name]:
             remarks[f"could be {', '.join(others)}"].append(name)
-    show_table(["component", "kind", "peak", "verdict"], rows)
+    show_table(["component", "kind", "strongest band", "verdict"], rows)
     say("")
     for remark, names in remarks.items():
         say(f"{', '.join(names)}: {remark}")
