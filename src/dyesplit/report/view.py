@@ -133,8 +133,8 @@ def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
     image = result.image if level is None else level
     every = slice(None, None, ceil(max(image.shape[-2:]) / longest))
     small = image.isel({**plane, "y": every, "x": every}).compute()
-    mask = getattr(result, "mask", None)
-    return solve(result.model, small, None if mask is None else resized(mask, small.shape[1:]), silent)
+    mask = None if result.mask is None else resized(result.mask, small.shape[1:])
+    return solve(result.model, small, mask, silent)
 
 
 def resized(plane: Array, shape: tuple[int, ...]) -> Array:
