@@ -59,7 +59,7 @@ def _draw(figure: Figure, view: View) -> Figure:
     with rc_context(STYLE):
         for column, picture in enumerate([pictures.before(view), pictures.after(view)]):
             draw_picture(figure.add_subplot(grid[0, column]), picture, view.scale_bar)
-        wide = grid[0, 2:].subgridspec(1, 3, width_ratios=[1, 9, 4], wspace=0)
+        wide = grid[0, 2:].subgridspec(1, 3, width_ratios=[1, 8, 5], wspace=0)
         draw_chart(figure.add_subplot(wide[1]), charts.spectra_chart(view.model))
         for index, picture in enumerate(pictures.maps(view)):
             doubtful = index in view.dyes and view.model.reliable[index] is False
@@ -77,9 +77,9 @@ def draw_picture(axes: Axes, picture: pictures.Picture, bar: ScaleBar, remark: s
     axes.set_axis_off()
     axes.set_title(_short(picture.title) + remark, y=1)
     box = {"facecolor": "black", "linewidth": 0, "pad": 1.5}
-    for colour, width in [("black", 5), ("white", 2.5)]:
-        ends = [0.96 - bar.share, 0.96]
-        axes.plot(ends, [0.04, 0.04], c=colour, lw=width, solid_capstyle="butt", transform=axes.transAxes)
+    axes.fill_between(
+        [0.96 - bar.share, 0.96], 0.03, 0.045, fc="white", ec="black", lw=0.6, transform=axes.transAxes
+    )
     axes.annotate(
         bar.label, (0.96, 0.04), (-1.5, 6), "axes fraction", "offset points", c="w", ha="right", bbox=box
     )
