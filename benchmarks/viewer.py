@@ -1,0 +1,83 @@
+"""The napari button beside the library call: `python benchmarks/viewer.py` (on a server, under xvfb-run).
+
+Times are seconds, the best of three. "library" is `unmix` with its verdicts, which leaves a large image's
+maps lazy. "button" runs from the press until the maps are drawn. "frozen" is the longest that the window did
+not respond in that time, and "pan" is a move to a new place at full resolution.
+"""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import napari
+import numpy as np
+import tifffile
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
+
+import dyesplit
+from dyesplit import simulate
+
+CASES = [("fluorescence", 256), ("fluorescence", 4096), ("brightfield", 256), ("brightfield", 16384)]
+
+
+def write(path: Path, modality: str, side: int) -> None:
+    """16 bands of cells with no pyramid, or a JPEG slide with one."""
+    if modality == "fluorescence":
+        cube = np.tile(simulate.cells().image.values, (side // 256, side // 256))
+        tifffile.imwrite(path, cube, metadata={"axes": "CYX"})
+        return
+    slide = np.tile(np.dstack(simulate.rgb_slide().image.values), (side // 256, side // 256, 1))
+    steps = [step for step in (4, 16) if side // step >= 1024]
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(slide, subifds=len(steps), tile=(256, 256), compression="jpeg")
+        for step in steps:
+            tiff.write(slide[::step, ::step], subfiletype=1, tile=(256, 256), compression="jpeg")
+
+
+def library(path: Path, modality: str) -> float:
+    image = dyesplit.read(path)
+    start = time.perf_counter()
+    assert dyesplit.unmix(image, modality).verdicts
+    return time.perf_counter() - start
+
+
+def button(viewer: Any, widget: Any, path: Path) -> tuple[float, float, float]:
+    viewer.layers.clear()
+    viewer.open(path, plugin="dyesplit")
+    QApplication.processEvents()
+    ticks, loop, timer = [time.perf_counter()], QEventLoop(), QTimer()
+    timer.timeout.connect(lambda: ticks.append(time.perf_counter()) if widget.activity.busy else loop.quit())
+    widget.buttons["Separate"].click()
+    timer.start(10)
+    loop.exec()
+    timer.stop()
+    QApplication.processEvents()
+    ticks.append(time.perf_counter())
+    assert len(viewer.layers) > 1, widget.activity.status.text()
+    viewer.scene.camera.zoom, viewer.scene.camera.center = 1, viewer.layers[-1].extent.world[1] / 3
+    viewer.screenshot(flash=False)
+    return ticks[-1] - ticks[0], np.diff(ticks).max(), time.perf_counter() - ticks[-1]
+
+
+def main() -> None:
+    viewer = napari.Viewer()
+    viewer.window.resize(1400, 900)
+    widget = viewer.window.add_plugin_dock_widget("dyesplit")[1]
+    print("| image | library | button | frozen | pan |\n|---|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        for modality, side in CASES:
+            path = Path(folder, f"{modality}-{side}.tif")
+            write(path, modality, side)
+            best = np.min(
+                [(library(path, modality), *button(viewer, widget, path)) for _ in range(3)], axis=0
+            )
+            print(f"| {modality}, {side} x {side} |", *(f"{seconds:.2f} |" for seconds in best), flush=True)
+        viewer.close()
+
+
+if __name__ == "__main__":
+    main()

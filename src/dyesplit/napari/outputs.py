@@ -1,0 +1,79 @@
+"""A result's maps as layers that lie exactly on their image."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Shapes
+from napari.utils import Colormap
+
+from dyesplit.napari.jobs import Outcome
+from dyesplit.napari.lazy import Box, Windows, remembered
+from dyesplit.napari.source import OWNER
+from dyesplit.report.scales import rgb_from_hex
+from dyesplit.result import Result, solve
+from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, silent
+
+
+def show_maps(viewer: Any, outcome: Outcome) -> None:
+    """Add a layer for each component in place of the image's earlier ones, and hide the image."""
+    source = outcome.source
+    levels = [_maps(level, source.axis) for level in outcome.levels]
+    new = [_layer(outcome, index, list(data)) for index, data in enumerate(zip(*levels, strict=True))]
+    own = [layer for layer in viewer.layers if layer.metadata.get(OWNER) == source.key]
+    for layer in own:
+        if isinstance(layer, Image):
+            viewer.layers.remove(layer)
+    for layer in source.layers:
+        layer.visible = not new
+    for layer in new:
+        viewer.add_layer(layer)
+    for layer in [layer for layer in viewer.layers if isinstance(layer, Shapes) and layer in own]:
+        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
+    if source.axis is not None:
+        # Bands that were stored last are shown at first as if they were x.
+        band = viewer.dims.ndim - source.layers[0].ndim + source.axis
+        if band in viewer.dims.order[-2:]:
+            viewer.dims.order = (band, *(axis for axis in viewer.dims.order if axis != band))
+
+
+def _layer(outcome: Outcome, index: int, levels: list[Any]) -> Any:
+    model, bar = outcome.result.model, outcome.bars[index]
+    if model.modality == "brightfield":  # each stain as it would look alone; together they filter the light
+        colours, blending = bar.colours / 255, "multiplicative"
+    else:
+        colours, blending = np.outer([0, 1], rgb_from_hex(model.colours[index])), "additive"
+    return Image(
+        levels if levels[1:] else levels[0],
+        name=f"{model.names[index]} ({outcome.source.name})",
+        rgb=False,
+        multiscale=len(levels) > 1,
+        colormap=Colormap(colours, name="#" + bytes((255 * colours[-1]).round().astype(np.uint8)).hex()),
+        contrast_limits=(bar.low, bar.high),
+        blending=blending if index else "translucent_no_depth",
+        opacity=0.4 if index and model.kinds[index] == AUTOFLUORESCENCE else 1,
+        visible=model.kinds[index] != "artifact" or index == 0,
+        **outcome.source.placement(),
+    )
+
+
+def _maps(level: Result, band_axis: int | None) -> list[Array | Windows]:
+    """Each component's map, repeated along a band axis that the layer has to keep. That takes no memory."""
+    shape, extra = list(level.flags.shape), (band_axis,) if band_axis else ()
+    if band_axis:
+        shape.insert(band_axis, len(level.image))
+    if not level.maps.chunks:
+        return [
+            np.broadcast_to(np.expand_dims(each, extra), shape) if extra else each for each in level.maps.data
+        ]
+
+    @remembered  # so that one solution serves every component's layer
+    def solved(box: Box) -> Array:
+        window = level.image[:, *(part for axis, part in enumerate(box) if axis not in extra)]
+        return solve(level.model, window, None, silent).maps.values
+
+    def windows(index: int) -> Windows:
+        return Windows(tuple(shape), level.maps.dtype, lambda box: np.expand_dims(solved(box)[index], extra))
+
+    return [windows(index) for index in range(len(level.maps))]
