@@ -8,7 +8,7 @@ import numpy as np
 
 from dyesplit.methods.interface import Method, Problem, Separation
 from dyesplit.methods.parts.known import given
-from dyesplit.methods.parts.library import entries, overview, pruned
+from dyesplit.methods.parts.library import overview, pruned
 from dyesplit.methods.parts.rows import nnls, off_span
 from dyesplit.methods.parts.settings import check_number
 from dyesplit.metrics import unit_length
@@ -43,8 +43,8 @@ class Rsfoba(Method):
             unit_length(library.spectra),
         )
         needed = {k for block in blocks for k in forward_backward(block, spectra, least_gain)}
-        chosen = entries(library, [k for k, kind in enumerate(library.kinds) if k in needed or kind != "dye"])
-        library = pruned(chosen if chosen.kinds.count("dye") >= (problem.n_dyes or 1) else library, problem)
+        dyes = sorted(k for k in needed if library.kinds[k] == "dye")
+        library = pruned(library, problem, dyes if len(dyes) >= (problem.n_dyes or 0) else ())
         return replace(library, maps=nnls(library.spectra, problem.signal))
 
 

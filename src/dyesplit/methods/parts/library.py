@@ -23,19 +23,22 @@ def overview(problem: Problem) -> Array:
     return np.asarray(small / (small.max() if small.max() > 0 else 1))
 
 
-def entries(library: Separation, rows: Sequence[int]) -> Separation:
+def _entries(library: Separation, rows: list[int]) -> Separation:
     assert library.names is not None
     kinds, names = tuple(library.kinds[k] for k in rows), tuple(library.names[k] for k in rows)
-    return Separation(library.spectra[list(rows)], kinds, names)
+    return Separation(library.spectra[rows], kinds, names)
 
 
-def pruned(library: Separation, problem: Problem) -> Separation:
-    """The library if the count and the bands allow it all, else the dyes that fit the image best."""
+def pruned(library: Separation, problem: Problem, shortlist: Sequence[int] = ()) -> Separation:
+    """The library if the count and the bands allow it all, else the dyes that fit the image best.
+
+    A shortlist of rows, if there is one, holds the only dyes that may stay.
+    """
     count = library.kinds.count("dye")
-    dyes, glow = range(count), list(range(count, len(library.kinds)))
+    dyes, glow = list(shortlist or range(count)), list(range(count, len(library.kinds)))
     most = problem.n_dyes or min(len(problem.signal), MAX_COMPONENTS) - len(glow)
     if count <= most:
-        return library
+        return _entries(library, dyes + glow)
     pixels = overview(problem).reshape(len(problem.signal), -1)
 
     def misfit(rows: list[int]) -> float:
@@ -46,11 +49,11 @@ def pruned(library: Separation, problem: Problem) -> Separation:
         return min(([*rows, k] for k in dyes if k not in rows), key=misfit)
 
     chosen, least_gain = with_best([]), IDLE * misfit([])
-    while len(chosen) < most:
+    while len(chosen) < min(most, len(dyes)):
         more = with_best(chosen)
         for _ in range(2 * len(more)):  # choose each afresh: an early pick is often a blend of two dyes
             more = with_best(more[1:])
         if not problem.n_dyes and misfit(chosen) - misfit(more) <= least_gain:
             break
         chosen = more
-    return entries(library, sorted(chosen) + glow)
+    return _entries(library, sorted(chosen) + glow)
