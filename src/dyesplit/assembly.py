@@ -18,8 +18,6 @@ from dyesplit.physics.signal import raw_from_signal
 from dyesplit.result import Result
 from dyesplit.vocabulary import Array
 
-NOISY = 2.0  # a slide's band counts less once its noise is so many times the median
-
 
 def assemble(
     image: xr.DataArray,
@@ -68,13 +66,13 @@ def assemble(
             )
             for doubt in (raw[row] for row in order)
         ]
-        return judge(spectra, names, kinds, ordered)
+        return judge(spectra, names, kinds, ordered, named=bool(problem.dyes))
 
     baseline, noise, weights = found.baseline.copy(), found.noise, np.ones(used.sum())
     if answer.zero is not None:
         baseline[used] = raw_from_signal(answer.zero, modality, baseline[used])
     if modality == "brightfield":
-        weights = np.minimum(1, NOISY * np.sqrt(np.median(noise.typical) / noise.typical))
+        weights = noise.band_weights()
     signed = np.array(answer.kinds, str) == "artifact" if answer.signed is None else answer.signed
     model = Model(
         modality=modality,

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import limits
+from dyesplit.io.lazy import read_windows
 from dyesplit.kernels import in_parallel, kernel
 from dyesplit.physics.calibration import Canvas
 from dyesplit.vocabulary import Array, Modality
@@ -22,7 +23,8 @@ CANDIDATES = 400  # places that are glanced at, to choose the patches from
 GLANCE = 6  # pixels between those that a glance looks at
 EMPTY_PATCHES = 2  # always kept, for the offset or white level
 LAZY_BYTES = 2**26  # read from a lazy image at a time
-LAZY_GROUP = 8
+# Colours weaker than this share of the strongest get no extra say. On a slide they are mostly ink or blood.
+RIDGE = {"fluorescence": 1e-3, "brightfield": 0.1}
 EXTRA = 3  # planes that follow the bands in a patch: Canvas's peak, has_empty and inside
 
 Window = tuple[Any, ...]
@@ -126,17 +128,11 @@ def _spread(stack: Sequence[int], height: int, width: int, side: int) -> list[Wi
 
 
 def _fetch(data: Any, windows: Sequence[Window], step: int = 1) -> list[Array]:
-    parts = [data[:, *plane, y.start : y.stop : step, x.start : x.stop : step] for *plane, y, x in windows]
-    if isinstance(data, np.ndarray):
-        return parts
-    import dask
-
-    # A few at a time, and copied, since each part may hold on to the chunk around it.
-    return [
-        np.array(part)
-        for start in range(0, len(parts), LAZY_GROUP)
-        for part in dask.compute(*parts[start : start + LAZY_GROUP])  # type: ignore[attr-defined]
+    keys = [
+        (slice(None), *plane, slice(y.start, y.stop, step), slice(x.start, x.stop, step))
+        for *plane, y, x in windows
     ]
+    return [data[key] for key in keys] if isinstance(data, np.ndarray) else read_windows(data, keys)
 
 
 def _choose(glances: Sequence[Array], inside: Array, count: int, modality: Modality) -> Array:
@@ -166,9 +162,11 @@ def _choose(glances: Sequence[Array], inside: Array, count: int, modality: Modal
     power, axes = np.linalg.eigh((flat @ flat.T).astype(float))
     # The ridge keeps directions that hold only noise from counting as colours.
     whitened = (
-        axes / np.sqrt(power.clip(0) + 1e-3 * power[-1] + 10 * abs(power[0]) * (len(power) > 6) + 1e-30)
+        axes
+        / np.sqrt(power.clip(0) + RIDGE[modality] * power[-1] + 10 * abs(power[0]) * (len(power) > 6) + 1e-30)
     ).T.astype(np.float32) @ flat
     worth = np.vecdot(whitened, whitened, axis=0).reshape(len(glances), -1).sum(axis=1, dtype=float)
+    worth = np.sqrt(worth) if modality == "brightfield" else worth
     worth = worth + 1e-6 * worth.mean() + 1e-30
     worth[emptiest] = 1e6 * worth.sum()
     chance = worth / worth.sum() * count

@@ -10,6 +10,7 @@ from dyesplit.kernels import kernel
 from dyesplit.vocabulary import Array
 
 SITES, VALUES = 12_000, 250_000  # at most so many neighbourhoods, and neighbourhoods times bands
+NOISY = 2.0  # a band is noisy past so many times the median deviation
 PRECISION = 1e-4  # noise is never taken as less than this share of the mean signal
 
 
@@ -26,6 +27,10 @@ class Noise:
         """The variance of a typical pixel."""
         variance: Array = self.gain * self.level + self.read
         return variance
+
+    def band_weights(self) -> Array:
+        """1 for an ordinary band and less for a noisy one: on a slide, misfit outweighs ordinary noise."""
+        return np.asarray(np.minimum(1, NOISY * np.sqrt(np.median(self.typical) / self.typical)))
 
     def shifted(self, zero: Array) -> Noise:
         """The same noise, for a signal from which `zero` has been taken."""
