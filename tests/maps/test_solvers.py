@@ -38,7 +38,7 @@ def scipy_maps(spectra, pixels, weights=1.0, signed=False):
     return (found @ split).T
 
 
-@pytest.mark.parametrize("k", [1, 2, 3, 4, 6, 7, 12, MAX_COMPONENTS])
+@pytest.mark.parametrize("k", [1, 2, 3, 4, 7, 8, 9, 12, MAX_COMPONENTS])
 @pytest.mark.parametrize("width", [0.5, 0.8, 1.2])
 def test_nnls_equals_scipy(k, width):
     spectra = bumps(k, 3 * k + 1, width)
@@ -106,7 +106,7 @@ def test_the_kernels_density_equals_numpys():
     np.testing.assert_allclose(maps, signal_from_raw(raw, "brightfield", white), atol=1e-6)
 
 
-@pytest.mark.parametrize("k", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize("k", [1, 2, 3, 5, 9])
 @pytest.mark.parametrize("width", [0.5, 0.8, 1.2])
 @pytest.mark.parametrize("n_signed", [0, 1])
 def test_weighted_equals_scipy_given_the_first_fits_variance(k, width, n_signed):
@@ -160,13 +160,13 @@ LAYOUTS = {
 @pytest.mark.parametrize("dtype", ["u1", "u2", ">u2", "i4", "f2", "f4", "f8"])
 @pytest.mark.parametrize("n_bands", [3, 19])
 def test_dtype_and_layout_change_nothing(layout, dtype, n_bands):
-    spectra, pixels = bumps(2, n_bands), np.random.default_rng(0).integers(0, 200, (n_bands, 2, 70, 111))
-    expected = solve(spectra, pixels.reshape(n_bands, -1)).reshape(2, 2, 70, 111)
+    spectra, pixels = bumps(2, n_bands), np.random.default_rng(0).integers(0, 200, (n_bands, 2, 130, 111))
+    expected = solve(spectra, pixels.reshape(n_bands, -1)).reshape(2, 2, 130, 111)
     np.testing.assert_array_equal(solve(spectra, layout(pixels.astype(dtype))), expected)
 
 
 @pytest.mark.parametrize("k", [0, 2])
-@pytest.mark.parametrize("shape", [(1, 1), (0, 5), (5, 0), (2, 3, 4, 5), (1, 70_000)])
+@pytest.mark.parametrize("shape", [(1, 1), (0, 5), (5, 0), (2, 3, 4, 5), (1, 200_000)])
 def test_any_shape_with_or_without_components(k, shape):
     maps, flags = MapSolver(np.eye(3)[:k], "fluorescence", np.ones(3), signed=np.zeros(k))(
         np.full((3, *shape), 5)

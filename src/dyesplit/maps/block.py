@@ -53,9 +53,11 @@ def solve_block(
         values = rows_of(block, column)
         energy, flag = _read_signal(problem, limits, values, signal)
         multiply(problem.unmixing, signal, amounts)
-        multiply(problem.gram, amounts, system + k * k)
-        unexplained = minus_dot(energy, system + k * k, amounts, k)
-        hot = hot_flag(problem, limits, signal, energy, unexplained, amounts, scratch)
+        hot = filled(signal, 0.0)
+        if problem.needs_search or limits.read < np.inf:
+            multiply(problem.gram, amounts, system + k * k)
+            unexplained = minus_dot(energy, system + k * k, amounts, k)
+            hot = hot_flag(problem, limits, signal, energy, unexplained, amounts, scratch)
         _apply_bounds_and_weights(problem, products, signal, amounts, system, scratch)
         largest = where(flag > Flag.SATURATED.value, 0.0, _LARGEST)
         results = rows_of(maps, start + column) if column < whole else values
@@ -102,7 +104,7 @@ def _apply_bounds_and_weights(
     if problem.bounded:
         descend(problem.stepped, problem.steps, problem.lower, amounts, scratch)
     # A loop over the two searches, either of which may be skipped, compiles the search only once.
-    for search in range(0 if problem.only_guessed else 1, 2 if problem.reweighted else 1):
+    for search in range(0 if problem.needs_search else 1, 2 if problem.reweighted else 1):
         if search == 0:
             for i in range(k):
                 for j in range(k):

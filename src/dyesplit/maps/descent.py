@@ -1,7 +1,9 @@
-"""Non-negative amounts by a fixed list of coordinate steps: exact for few components, a guess for more.
+"""Exact non-negative amounts of a few components, by a fixed list of steps with no branches.
 
-A step minimises over one amount, within its bound, while some others follow it without theirs and the
-rest stay still. Its coefficients depend only on the spectra, so it costs one dot product per pixel.
+The objective is convex, so an amount's best value is its best without its bound, clipped. Finding that
+is a problem with one bound fewer, and so is finding the other amounts afterwards. Unrolled, this
+recursion is a list of dot products whose coefficients depend only on the spectra. They act on shifts:
+how far each amount is from its least-squares value.
 """
 
 from __future__ import annotations
@@ -14,46 +16,50 @@ from dyesplit.maps.lanes import inlined
 from dyesplit.maps.rows import Rows, filled
 from dyesplit.vocabulary import Array
 
-EXACT_COMPONENTS = 6  # the exact list has 2**K - 1 steps; past this, a search is quicker
+MOST_COMPONENTS = 8  # each doubles the list; past this, a search is quicker
 
 
-def plan_descent(gram: Array, signed: Array) -> tuple[Array, Array]:
-    """Each step's component, and what multiplies each component's shift to give that one's."""
-    bounded, unbounded = (tuple(np.flatnonzero(side).tolist()) for side in (~signed, signed))
-    if len(bounded) <= EXACT_COMPONENTS:
-        steps = list(_exact_steps(bounded, unbounded))
+def plan_descent(gram: Array) -> tuple[Array, Array]:
+    """Each step's component and its coefficients. One component, or too many, get no steps."""
+    k = len(gram)
+    steps = list(_steps(gram, k - 1)) if 1 < k <= MOST_COMPONENTS else []
+    return np.array([i for i, _ in steps], np.intp), np.reshape([row for _, row in steps], (-1, k))
+
+
+def _steps(gram: Array, last: int) -> Iterator[tuple[int, Array]]:
+    """The steps for components 0 to `last`. Later ones stay still, or have been eliminated from gram."""
+    if last == 1:
+        # The pair's best shifts without bounds; their own columns say how each follows the other.
+        pair = -np.linalg.solve(gram[:2, :2], gram[:2])
+        pair[:, :2] = -gram[:2, :2] / gram.diagonal()[:2, None]
+        yield from enumerate(pair)
     else:
-        steps = [(i, *unbounded) for i in bounded] * (len(bounded) // 2 + 1)
-    steps += [unbounded[n:] for n in range(len(unbounded))]
-    coefficients = np.zeros((len(steps), len(gram)))
-    for row, moving in zip(coefficients, map(list, steps), strict=True):
-        row[:] = -np.linalg.solve(gram[np.ix_(moving, moving)], gram[moving])[0]
-        row[moving] = 0
-    return np.array([step[0] for step in steps], np.intp), coefficients
-
-
-def _exact_steps(bounded: tuple[int, ...], following: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """The objective is convex, so one amount's best value is its best without its bound, clipped.
-
-    Finding that is a problem with one bound fewer, and so is finding the rest afterwards.
-    """
-    if bounded:
-        first, rest = bounded[0], bounded[1:]
-        yield from _exact_steps(rest, (first, *following))
-        yield first, *following
-        yield from _exact_steps(rest, following)
+        row = -gram[last] / gram[last, last]
+        yield from _steps(gram + np.outer(gram[:, last], row), last - 1)
+        yield last, np.where(np.arange(len(gram)) == last, 0, row)
+        yield from _steps(gram, last - 1)
 
 
 @inlined
-def descend(components: Array, coefficients: Array, lower: Array, amounts: Rows, shift: Rows) -> None:
-    """Take the steps, from the least-squares `amounts`."""
-    for i in range(len(lower)):
-        shift[i] = max(lower[i] - amounts[i], 0.0)
-    for step in range(len(components)):
-        total = filled(shift, 0.0)
-        for j in range(len(lower)):
-            total += coefficients[step, j] * shift[j]
-        i = components[step]
-        shift[i] = max(total, lower[i] - amounts[i])
-    for i in range(len(lower)):
+def descend(components: Array, steps: Array, lower: Array, amounts: Rows, scratch: Rows) -> None:
+    """Take the steps from the least-squares `amounts`. With none to take, clip the amounts."""
+    k = len(lower)
+    least, shift = scratch, scratch + k
+    for i in range(k):
+        least[i] = lower[i] - amounts[i]
+        shift[i] = max(least[i], 0.0)
+    for n in range(0, len(steps), 3):  # the pair, then one later component
+        best0 = best1 = later = filled(shift, 0.0)
+        for j in range(2, k):
+            best0 += steps[n, j] * shift[j]
+            best1 += steps[n + 1, j] * shift[j]
+        shift[1] = shift1 = max(best1 + steps[n + 1, 0] * max(least[0] - best0, 0.0), least[1])
+        shift[0] = shift0 = max(best0 + steps[n, 1] * (shift1 - best1), least[0])
+        if n + 2 < len(steps):
+            for j in range(2, k):
+                later += steps[n + 2, j] * shift[j]
+            later += steps[n + 2, 1] * shift1
+            later += steps[n + 2, 0] * shift0
+            shift[components[n + 2]] = max(later, least[components[n + 2]])
+    for i in range(k):
         amounts[i] += shift[i]

@@ -15,7 +15,7 @@ from dyesplit.maps.lanes import LANES
 from dyesplit.maps.rows import aligned_rows, four_columns, rows_of
 from dyesplit.vocabulary import Array
 
-_BLOCK_VALUES = 2**18  # stays in cache, yet dwarfs the cost of a call from Python
+_BLOCK_VALUES = 2**19  # stays in cache, yet dwarfs the cost of a call from Python
 _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved values
 _OVERRUN = 3  # four columns at a time go this far past the last
 

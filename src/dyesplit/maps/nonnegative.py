@@ -31,7 +31,7 @@ def solve_nonnegative(system: Rows, lower: Array, rounding: float, amounts: Rows
 
 @inlined
 def _solve_two(g00: Lanes, g01: Lanes, g11: Lanes, r0: Lanes, r1: Lanes, lower: Array) -> tuple[Lanes, Lanes]:
-    """The exact steps of descent.py, written out for a G that differs between pixels."""
+    """The recursion of descent.py, written out for a G that differs between pixels."""
     inverse = 1.0 / g11
     share = g01 * inverse
     a0 = max((r0 - share * r1) / (g00 - share * g01), lower[0])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.maps.descent import EXACT_COMPONENTS, plan_descent
+from dyesplit.maps.descent import MOST_COMPONENTS, plan_descent
 from dyesplit.vocabulary import Array
 
 # Past this condition number of the Gram matrix, float32 would lose the maps' fourth digit.
@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     rounding: float
     brightfield: bool
     bounded: bool  # whether any component is
-    only_guessed: bool  # whether the steps fall short of the minimum
+    needs_search: bool  # whether there are too many components for a list of steps
     reweighted: bool
 
 
@@ -66,7 +66,7 @@ def pose(
     gram = spectra @ spectra.T
     np.fill_diagonal(gram, 1 + RIDGE)
     precision = np.float32 if np.linalg.cond(gram) < _FLOAT32_CONDITION else np.float64
-    stepped, steps = plan_descent(gram, signed)
+    stepped, steps = plan_descent(gram)
     tables = {
         "baseline": 1 / baseline[bands] if brightfield else baseline[bands],
         "weights": weights,
@@ -88,6 +88,6 @@ def pose(
         rounding=2 * float(np.finfo(precision).eps),
         brightfield=brightfield,
         bounded=not signed.all(),
-        only_guessed=bool((~signed).sum() > EXACT_COMPONENTS),
+        needs_search=len(gram) > MOST_COMPONENTS and not signed.all(),
         reweighted=reweighted,
     )
