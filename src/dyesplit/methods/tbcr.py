@@ -22,7 +22,7 @@ MAP_SWEEPS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Tbcr(Factorisation):
-    """HALS with an L1/2 penalty on the dyes alone, steered to a Hoyer sparsity over the whole frame."""
+    """HALS with an L1/2 penalty on the dyes alone, steered to a Hoyer sparsity over the valid pixels."""
 
     name = "tbcr"
     modalities = ("fluorescence",)

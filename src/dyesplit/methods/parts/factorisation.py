@@ -78,9 +78,12 @@ class Factorisation(Method):
         kinds = kinds_by_spread(maps_of(sample), n_dyes) if self.start == "random" else start.kinds
         if not self.whole_image:
             return replace(start, spectra=spectra, kinds=kinds, classification=None)
+        # Invalid pixels stay out, since they would count towards a map's sparsity.
+        pixels = pixels if problem.valid.all() else pixels.compress(problem.valid.ravel(), axis=1)
         pixels /= peak
-        maps = maps_of(pixels).reshape(-1, *problem.valid.shape)
-        maps *= peak
+        maps = np.zeros((len(kinds), *problem.valid.shape), np.float32)
+        for plane, values in zip(maps, maps_of(pixels), strict=True):
+            plane[problem.valid] = values * peak
         return replace(start, spectra=spectra, kinds=kinds, maps=maps)
 
     def _start(self, problem: Problem, image: Array) -> Separation:

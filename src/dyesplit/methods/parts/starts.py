@@ -12,7 +12,7 @@ from dyesplit.vocabulary import Array
 
 StartName: TypeAlias = Literal["random", "graph", "pure"]
 
-LIFT = 0.01  # of the first maps' peak
+LIFT = 0.003  # of the first maps' peak
 SAME_HUE = 0.99  # cosine, at right angles to the background
 
 
