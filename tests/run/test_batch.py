@@ -11,6 +11,8 @@ import dyesplit
 from dyesplit import Cancelled, InputError, Model, simulate
 from dyesplit.run import run_batch, separating
 from dyesplit.run.folder import reserved
+from dyesplit.run.jobs import plan_jobs
+from dyesplit.run.options import Options
 
 
 def run(images, out, model, **options):
@@ -64,9 +66,11 @@ def test_each_gives_every_image_its_own_model(save, out):
 
 def test_a_lone_image_gets_its_methods_own_maps(save, out):
     path, options = save("a.tif"), {"method": "tbcr", "n_dyes": 2}
-    run(path, out, "fluorescence", **options)
     expected = dyesplit.unmix(path, "fluorescence", **options).maps
-    np.testing.assert_array_equal(tifffile.imread(out / "a.ome.tif"), expected)
+    for _ in ("at first", "on a rerun"):
+        run(path, out, "fluorescence", **options)
+        np.testing.assert_array_equal(tifffile.imread(out / "a.ome.tif"), expected)
+        (out / "a.ome.tif").unlink()
 
 
 def test_every_series_is_done_unless_one_is_chosen(save, out, scene, model):
@@ -179,6 +183,15 @@ def test_a_cancelled_run_leaves_no_summary_and_is_continued(save, out, model, su
     assert names(out) == ["a.ome.tif", "b.ome.tif", "model.json", "spectra.csv"]
     assert run(paths, out, model).kept == 2
     assert len(summary(out)) == 6
+
+
+def test_a_task_that_is_run_again_after_writing_its_maps_still_measures(save, out, model):
+    options, path = Options("fluorescence", report=False), save("a.tif")
+    first, second = (
+        separating.finish(*plan_jobs([path], out, options, {}), out, options, model) for _ in range(2)
+    )
+    assert second.done
+    assert second == first
 
 
 def test_a_full_disk_stops_the_batch(save, out, model, monkeypatch):

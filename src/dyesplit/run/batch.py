@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dyesplit.errors import InputError
 from dyesplit.io.write import ModelFiles
@@ -23,6 +23,9 @@ from dyesplit.run.resuming import can_continue, default_folder, remaining, remov
 from dyesplit.run.separating import finish, separate
 from dyesplit.run.summary import write_index, write_summary
 from dyesplit.vocabulary import Modality, Progress, silent
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 PathArg = str | PathLike[str]
 _FILE_OPTIONS = ("mask", "offset", "white", "labels", "photograph", "known")
@@ -64,9 +67,10 @@ def run_batch(
 ) -> Batch:
     """Separate files, or folders of them, into `folder`, doing only what an earlier run left undone.
 
-    `model` is a Model to apply, or the modality of one to fit to all the images together. An image
-    that fails does not stop the others: see `Batch.failed`. Work goes to the Dask scheduler at the
-    address `scheduler`, or else to the current Client if there is one.
+    A `folder` of None is the command's default. `model` is a Model to apply, or the modality of one
+    to fit to all the images together. An image that fails does not stop the others: see
+    `Batch.failed`. Work goes to the Dask scheduler at the address `scheduler`, or else to the current
+    Client if there is one.
 
     `options` are those of `read` and `fit` (`known` may be a table's path), and: `each` to fit every
     image apart, `labels` and `photograph` (a file, or a folder of files named as the images are),
@@ -94,15 +98,9 @@ def run_batch(
                 shared.save(saved)
             shared = Model.load(saved)  # as a rerun will have it, and with its verdicts worked out
 
-        work = partial(finish, folder=folder, options=chosen, model=shared)
-        # A large image stays with this process, which writes it while the workers compute its chunks.
-        remote = [job for job in pending if client and not job.is_large and not result]
-        local = [job for job in pending if not client or job.is_large or result]
-        for number, record in enumerate(on_workers(client, work, remote) if client else ()):
+        work = partial(finish, folder=folder, options=chosen, model=shared, result=result)
+        for record in _work_through(pending, work, None if result else client, progress):
             journal.add(record)
-            progress("separating", (number + 1) / len(pending))
-        for number, job in enumerate(local, len(remote)):
-            journal.add(work(job, progress=_within(progress, number, len(pending)), result=result))
         remove_drafts(folder)
         write_summary(folder / SUMMARY, journal.records.values())
         if chosen.report and len(journal.records) > 1:
@@ -143,6 +141,9 @@ def _begin(
     if not model and not options.each:
         if continuing and saved.exists():
             model = Model.load(saved)
+            if _lacks_own_maps(folder, journal, jobs, options):
+                again = separate(jobs[0], options, None, progress)
+                result = again if model_fingerprint(again.model) == model_fingerprint(model) else None
         elif len(jobs) == 1:  # so that a method with maps of its own can give them
             result = separate(jobs[0], options, None, progress)
             model = result.model
@@ -154,6 +155,29 @@ def _begin(
     journal.settings |= settings
     remove_drafts(folder)
     return model, result
+
+
+def _lacks_own_maps(folder: Path, journal: Journal, jobs: Sequence[Job], options: Options) -> bool:
+    """Whether a lone image is still to be written, by a method whose maps the model may not hold."""
+    names = [job.record.name for job in jobs]
+    is_alone = len(names) == 1 and names == list(journal.records)
+    return (
+        is_alone
+        and "method" in options.fitting
+        and not ImageFiles(folder, names[0]).maps(options.format).exists()
+    )
+
+
+def _work_through(
+    jobs: Sequence[Job], work: Callable[..., Record], client: Client | None, progress: Progress
+) -> Iterator[Record]:
+    """On a cluster, a small image is one task. A large one is written here as workers solve its chunks."""
+    small = [job for job in jobs if client and not job.is_large]
+    for number, record in enumerate(on_workers(client, work, small) if client else (), 1):
+        yield record
+        progress("separating", number / len(jobs))
+    for number, job in enumerate((job for job in jobs if not client or job.is_large), len(small)):
+        yield work(job, progress=_within(progress, number, len(jobs)))
 
 
 def _within(progress: Progress, number: int, count: int) -> Progress:

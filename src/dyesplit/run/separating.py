@@ -42,7 +42,8 @@ def finish(
     with job.failing_alone():
         result = result or separate(job, options, model, progress)
         job.record = replace(job.record, notes=list(result.notes))
-        if not files.maps(options.format).exists():
+        # A worker that died may have left the maps, but not their measures.
+        if not (job.record.rows and files.maps(options.format).exists()):
             rows = _write_and_measure(result, files.maps(options.format), job.labels, progress)
             job.record = replace(job.record, rows=rows)
         _write_model(files.model if options.each else ModelFiles.at(folder), result)
@@ -88,7 +89,15 @@ def _write_and_measure(
         tally.add(chunk)
         progress("writing maps", tally.pixels[:, 1].sum() / result.flags.size)
 
-    write_maps(path, result.maps, result.flags, colours=model.colours, units=result.units, on_chunk=measure)
+    write_maps(
+        path,
+        result.maps,
+        result.flags,
+        colours=model.colours,
+        units=result.units,
+        overwrite=True,
+        on_chunk=measure,
+    )
     return tally.rows(components, result.maps.attrs.get("pixel_size_um"))
 
 
