@@ -23,7 +23,8 @@ def viewer(window, request):
     from napari.components import ViewerModel
 
     yield window if "window" in signature(request.function).parameters else ViewerModel()
-    window.layers.clear()
+    if window.layers:
+        window.layers.clear()
 
 
 @pytest.fixture

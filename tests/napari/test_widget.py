@@ -73,6 +73,16 @@ def test_a_refit_replaces_the_layers_and_names_stay_text(viewer, widget, press):
     assert all("&lt;i&gt;" in label.text() for label in (widget.findings.summary, widget.findings.verdicts))
 
 
+def test_a_copied_or_locked_map_outlasts_a_refit(viewer, apply):
+    viewer.add_image(CUBE)
+    apply()
+    replaced, locked = map_layers(viewer)
+    pixels, options, _ = replaced.as_layer_data_tuple()
+    copy, locked.locked = viewer.add_image(pixels, **options), True
+    apply()
+    assert [layer in viewer.layers for layer in (replaced, locked, copy)] == [False, True, True]
+
+
 def test_an_rgb_layer_is_taken_for_a_slide(viewer, widget, press):
     scene = simulate.rgb_slide(size=96)
     viewer.add_image(np.dstack([*scene.image.values, np.full((96, 96), 255, np.uint8)]))

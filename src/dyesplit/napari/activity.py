@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from qtpy.QtCore import QCoreApplication, Qt, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, Qt, QTimer, Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 
 from dyesplit.errors import Cancelled, InputError
@@ -96,7 +96,7 @@ class Activity(QWidget):
         self.cancel_button.setVisible(self.busy)
         if job:
             self.destroyed.connect(job[1].cancel)
-            QCoreApplication.instance().aboutToQuit.connect(job[1].cancel)
+            QCoreApplication.instance().aboutToQuit.connect(job[1].cancel)  # type: ignore[union-attr]
             self._timer.start(POLL_MS)
         else:
             self._timer.stop()

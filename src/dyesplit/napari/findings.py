@@ -18,7 +18,7 @@ class Findings(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.summary, self.verdicts = QLabel(), QLabel()
-        self.canvas = FigureCanvasQTAgg(Figure())
+        self.canvas = FigureCanvasQTAgg(Figure())  # type: ignore[no-untyped-call]
         self.canvas.setFixedHeight(190)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
@@ -34,14 +34,14 @@ class Findings(QWidget):
         model, judgement = outcome.result.model, outcome.judgement
         chart = charts.spectra_chart(model)
         self.canvas.figure.clear()
-        axes = self.canvas.figure.add_axes((0.17, 0.22, 0.8, 0.75))
+        axes = self.canvas.figure.add_axes((0.16, 0.22, 0.78, 0.75))
         draw_chart(axes, chart)
         if legend := axes.get_legend():  # the verdicts are the key
             legend.remove()
-        axes.tick_params(labelsize=7, labelrotation=0)
+        axes.tick_params(labelsize=7)
         for axis in (axes.xaxis, axes.yaxis):
             axis.label.set_fontsize(8)
-        self.canvas.draw_idle()
+        self.canvas.draw_idle()  # type: ignore[no-untyped-call]
 
         opinion = " ".join([*judgement.concerns, judgement.conclusion])
         self.summary.setText(f"<b>{escape(judgement.found)}</b> {escape(opinion)}")

@@ -15,6 +15,8 @@ from dyesplit.report.scales import rgb_from_hex
 from dyesplit.result import Result, solve
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, silent
 
+ORIGINAL = "dyesplit layer"  # in metadata. A user's copy of a map has another id, and outlasts a refit.
+
 
 def show_maps(viewer: Any, outcome: Outcome) -> None:
     """Add a layer for each component in place of the image's earlier ones, and hide the image."""
@@ -22,12 +24,14 @@ def show_maps(viewer: Any, outcome: Outcome) -> None:
     levels = [_maps(level, source.axis) for level in outcome.levels]
     new = [_layer(outcome, index, list(data)) for index, data in enumerate(zip(*levels, strict=True))]
     own = [layer for layer in viewer.layers if layer.metadata.get(OWNER) == source.key]
-    for layer in own:
-        if isinstance(layer, Image):
-            viewer.layers.remove(layer)
+    with viewer.layers.batched_update():  # or napari collects garbage after each
+        for layer in own:
+            if layer.metadata.get(ORIGINAL) == str(layer.unique_id) and not layer.locked:
+                viewer.layers.remove(layer)
     for layer in source.layers:
         layer.visible = not new
     for layer in new:
+        layer.metadata[ORIGINAL] = str(layer.unique_id)
         viewer.add_layer(layer)
     for layer in [layer for layer in viewer.layers if isinstance(layer, Shapes) and layer in own]:
         viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))

@@ -92,7 +92,7 @@ def _shown(image: xr.DataArray, is_rgb: bool) -> Array | Windows:
     """The pixels in napari's order, which has colour last."""
     data = image.data[0] if len(image) == 1 else image.data
     if not image.chunks:
-        return np.moveaxis(data, 0, -1 if is_rgb else 0)
+        return np.moveaxis(np.asarray(data), 0, -1 if is_rgb else 0)
 
     def read(box: Box) -> Array:
         return np.moveaxis(data[box[-1], *box[:-1]].compute(), 0, -1) if is_rgb else np.asarray(data[box])

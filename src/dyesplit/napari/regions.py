@@ -37,7 +37,7 @@ def region_layers(layers: Iterable[Layer], source: Source) -> list[tuple[str, La
 def start_drawing(viewer: Any, source: Source, name: str) -> None:
     """Select that dye's layer, a new one if need be, with the rectangle tool in hand."""
     if not (name := name.strip()):
-        raise InputError("a region needs a name; type the dye that it holds, or choose autofluorescence")
+        raise InputError("a region needs a name; type that of the dye which it holds")
     layer = dict(region_layers(viewer.layers, source)).get(name)
     if layer is None:
         place = source.placement()

@@ -79,7 +79,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return str(self.layers[0].name)
+        return f"{len(self.layers)} layers" if self.layers[1:] else str(self.layers[0].name)
 
     @property
     def kept(self) -> list[int]:

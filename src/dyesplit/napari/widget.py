@@ -54,12 +54,13 @@ class SeparateDyes(QScrollArea):
         self.dyes = _field("optional: count or names", "Such as 3, or DAPI, AF488, or H&E.")
         self.modality.addItems(["fluorescence", "brightfield"])
         self.region.setEditable(True)
-        self.region.addItem(AUTOFLUORESCENCE)
+        self._suggest_region(self._usual_modality)
         self.region.setToolTip("Name a dye, draw where it is alone, and press Separate again.")
         self._lay_out()
 
         self.image.currentIndexChanged.connect(self._describe_image)
         self.modality.textActivated.connect(partial(setattr, self, "_usual_modality"))
+        self.modality.currentTextChanged.connect(self._suggest_region)
         self.activity.changed.connect(self._enable)
         events = self.viewer.layers.events
         for event in (events.inserted, events.removed, events.reordered):
@@ -160,6 +161,10 @@ class SeparateDyes(QScrollArea):
         button.clicked.connect(pressed)
         return button
 
+    def _suggest_region(self, modality: str) -> None:
+        self.region.clear()
+        self.region.addItems([AUTOFLUORESCENCE] * (modality == "fluorescence"))
+
     def _enable(self) -> None:
         needs = {"Apply model": self.model, "Save model…": self.model, "Save results…": self.outcome}
         for text, button in self.buttons.items():
@@ -193,6 +198,7 @@ class SeparateDyes(QScrollArea):
         if picked == self._picked or not (picked or is_gone):  # selecting a map or a region changes nothing
             return
         self._picked, axes = picked, band_axes(picked)
+        self.wavelengths.clear()  # they were the last image's
         self.bands.clear()
         for axis, text in axes.items():
             self.bands.addItem(text, axis)
