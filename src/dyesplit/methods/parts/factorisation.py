@@ -22,7 +22,7 @@ from dyesplit.methods.parts.starts import StartName, graph_start
 from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array, Kind, Progress
 
-SAMPLE_VALUES, FEWEST_PIXELS = 2**18, 2**14  # that the spectra are learnt from
+SAMPLE_VALUES, FEWEST_PIXELS, MOST_PIXELS = 2**19, 2**12, 2**16  # that the spectra are learnt from
 WINDOW = 20  # iterations between two looks at how far the spectra have moved
 
 
@@ -63,7 +63,7 @@ class Factorisation(Method):
     def separate(self, problem: Problem) -> Separation:
         image = median_filtered(problem.signal, problem.valid, self.median_passes)
         pixels = image.reshape(len(image), -1)
-        drawn = sampled(problem.valid, max(SAMPLE_VALUES // len(image), FEWEST_PIXELS))
+        drawn = sampled(problem.valid, min(max(SAMPLE_VALUES // len(image), FEWEST_PIXELS), MOST_PIXELS))
         sample = pixels.take(drawn, axis=1).clip(0)
         if not sample.any():
             raise InputError(
