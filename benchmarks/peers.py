@@ -16,7 +16,7 @@ from dyesplit.methods.parts.starts import atgp
 from dyesplit.vocabulary import Array
 
 Peer = Callable[[Array, int], Array]
-MCR_PIXELS = 2000  # pyMCR solves each pixel in a Python loop
+MCR_PIXELS = 1000  # pyMCR solves each pixel in a Python loop
 
 
 def on_pixels(find: Peer) -> Peer:
