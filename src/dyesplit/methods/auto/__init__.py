@@ -15,8 +15,6 @@ from dyesplit.methods.interface import Doubt, Method, Problem, Separation
 from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind
 
-LOG = {}
-
 
 @dataclass(frozen=True)
 class Auto(Method):
@@ -32,13 +30,10 @@ class Auto(Method):
             problem, problem.noise, known
         )
         fit = view.count_and_fit() if roles is None else view.fit(roles)
-        LOG.update(fit=fit, view=view)
         if fit is None:
             return Separation(known, (), scree=view.scree, doubts=list)
-        cone, artifacts = fit.cone, fit.artifacts
-        spectra = np.vstack(
-            [known, cone.in_bands(fit.spectra)[len(known) :], *(each.colour for each in artifacts)]
-        )
+        span, artifacts = fit.cone.span, fit.artifacts
+        spectra = np.vstack([known, fit.in_bands[len(known) :], *(each.colour for each in artifacts)])
         names = (*problem.known, *[None] * (len(spectra) - len(known)))
         kinds: list[Kind] = [
             AUTOFLUORESCENCE
@@ -52,7 +47,7 @@ class Auto(Method):
             spectra,
             tuple(kinds),
             names,
-            zero=cone.colours[:, : len(cone.zero)] @ cone.zero,
+            zero=span.colours @ span.zero,
             signed=np.array([False] * len(fit.spectra) + [each.signed for each in artifacts]),
             scree=view.scree,
             doubts=lambda: [*doubts(fit), *[Doubt(known[:0])] * len(artifacts)],

@@ -59,9 +59,9 @@ def hushing(planes: Array, valid: Array) -> Array:
 
 
 def find_artifacts(
-    planes: Array, valid: Array, span: Array, deviation: float, per_band: float, darkness: Array
+    planes: Array, valid: Array, span: Array, deviation: float, back: Array
 ) -> tuple[list[Artifact], Array]:
-    """Artifacts outside a span, and the pixels that ink leaves clear. `darkness` @ a colour is its total density."""
+    """Artifacts outside a span, and the pixels that ink leaves clear. `back` leads to the bands."""
     found: list[Artifact] = []
     while len(found) < MOST_ARTIFACTS and span.shape[1] < len(span):
         outside = np.linalg.svd(span)[0][:, span.shape[1] :]
@@ -72,7 +72,7 @@ def find_artifacts(
         # Ink may cover half of the sample, so the usual spread is read from the other half.
         low, middle = np.quantile(axis @ rest, [0.08, 0.35])
         amounts, usual = projected((outside @ axis)[None], planes), middle - low
-        region = (amounts[0] > middle + max(OUTLIER * usual, FAINTEST_INK * per_band)) & valid
+        region = (amounts[0] > middle + max(OUTLIER * usual, FAINTEST_INK * len(back) ** 0.5)) & valid
         is_ink = region.mean() > LEAST_AREA and np.mean(~widened(~region, THICK) & region) > LEAST_AREA
         is_fringe = (
             not is_ink
@@ -84,10 +84,10 @@ def find_artifacts(
             break
         colour = _colour(planes, amounts, valid, outside @ axis)
         if np.linalg.norm(colour) > 1 / APART or (
-            is_ink and darkness @ colour < 0
+            is_ink and np.sum(back @ colour) < 0
         ):  # nothing on a slide gives light
             break
-        found.append(Artifact(colour, signed=not is_ink))
+        found.append(Artifact(back @ colour, signed=not is_ink))
         span, clear = np.c_[span, colour], valid & ~widened(region, THICK)
         valid = clear if is_ink and clear.any() else valid
     return found, valid
@@ -95,8 +95,7 @@ def find_artifacts(
 
 def _colour(planes: Array, amounts: Array, valid: Array, axis: Array) -> Array:
     """How all coordinates jump where the amount does: a Cauchy regression, since tissue jumps there too."""
-    stacked = np.concatenate([amounts, planes * np.float32(1e-4)])  # so that jumps are drawn by the amount's
-    jumps = draw(stacked, valid, (6, 18), np.zeros(len(stacked) + 1), 8, 2000)[0][1:] * 1e4
+    jumps = draw(amounts, valid, (6, 18), 2000, 8).differences(planes)
     amount, size = axis @ jumps, lengths(jumps) ** 2 + 1e-30
     weight = 1 / size
     for _ in range(15):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,14 @@ BLOCK = 512
 
 @kernel
 def _weigh(
-    flat: Array, trust: Array, step: int, noise: Array, quarters: int, longest: np.float32, weights: Array
+    flat: Array,
+    levels: Array,
+    trust: Array,
+    step: int,
+    noise: Array,
+    quarters: int,
+    longest: np.float32,
+    weights: Array,
 ) -> None:
     """Weights of flat[:, i + step] - flat[:, i], or of the pixels themselves if `step` is 0."""
     k, count = len(flat), flat.shape[1] - step
@@ -24,14 +32,11 @@ def _weigh(
         stop = min(start + BLOCK, count)
         square[:], variance[:] = 0, noise[k]
         for j in range(k):
-            here, there, slope = (
-                flat[j, start:stop],
-                flat[j, start + step : stop + step],
-                noise[j] / np.float32(2),
-            )
+            here, there = flat[j, start:stop], flat[j, start + step : stop + step]
+            level, slope = levels[j, start:stop], noise[j]
             for i in range(len(here)):
                 square[i] += (there[i] - back * here[i]) * (there[i] - back * here[i])
-                variance[i] += slope * (there[i] + here[i])
+                variance[i] += slope * level[i]
         here, there, out = trust[start:stop], trust[start + step : stop + step], weights[start:stop]
         for i in range(len(out)):
             clear = min(square[i] / max(variance[i], np.float32(1e-20)), one)
@@ -64,26 +69,46 @@ def _pick(weights: Array, count: int) -> Array:
     return picks
 
 
+class Drawn(NamedTuple):
+    """Flat indices of the two ends of some edges. For pixels the ends are the same."""
+
+    first: Array
+    second: Array
+
+    def differences(self, planes: Array) -> Array:
+        return np.asarray(_at(planes, self.second) - _at(planes, self.first))
+
+    def means(self, planes: Array) -> Array:
+        return np.asarray((_at(planes, self.second) + _at(planes, self.first)) / 2)
+
+
 def draw(
     planes: Array,
     trust: Array,
     reaches: Sequence[int],
-    noise: Array,
-    quarters: int,
     count: int,
+    quarters: int,
+    *,
+    floor: Array | float = 0.0,
+    levels: Array | None = None,
     longest: float = np.inf,
-) -> tuple[Array, Array]:
-    """(k, count) differences across the reaches, down and along, with the mean of each one's two ends.
+) -> Drawn:
+    """Edges across these reaches, down and along, or with no reaches pixels, of (k, y, x) planes.
 
-    With no reaches, the pixels themselves. A vector counts in full once its squared length
-    passes noise @ (pixel, 1), and in proportion to `trust` and min(length, longest) ** (quarters / 4).
+    They are drawn in proportion to `trust` and to min(length, longest) ** (quarters / 4), and count
+    in full once their squared length passes `floor`, or floor @ (levels, 1) where noise grows with light.
     """
     flat, width = planes.reshape(len(planes), -1), planes.shape[2]
     size, trust = flat.shape[1], np.ascontiguousarray(trust, np.float32).ravel()
+    noise = np.array(np.r_[np.zeros(len(flat)), floor] if levels is None else floor, np.float32)
+    levels = flat if levels is None else levels.reshape(flat.shape)
     steps = np.minimum([reach * along for reach in reaches for along in (1, width)] or [0], size - 1)
     weights = np.zeros((len(steps), size), np.float32)
     for step, row in zip(steps, weights, strict=True):
-        _weigh(flat, trust, step, noise.astype(np.float32), quarters, np.float32(longest), row)
+        _weigh(flat, levels, trust, step, noise, quarters, np.float32(longest), row)
     which, first = np.divmod(_pick(weights.ravel(), count), size)
-    here, there = (flat.take(at, axis=1, mode="clip").astype(float) for at in (first, first + steps[which]))
-    return there - here if reaches else here, (there + here) / 2
+    return Drawn(first, np.minimum(first + steps[which], size - 1))
+
+
+def _at(planes: Array, where: Array) -> Array:
+    return planes.reshape(len(planes), -1).take(where, axis=1).astype(float)

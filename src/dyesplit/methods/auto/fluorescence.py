@@ -1,186 +1,136 @@
-"""Fluorescence: the span from pixels weighted towards rare colours, and whether one component is a glow."""
+"""Fluorescence: how many components there are, and whether one of them is autofluorescence, a glow."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dyesplit.methods.auto.cone import Cone, Span
-from dyesplit.methods.auto.constants import CONSTANTS
-from dyesplit.methods.auto.filters import leading, lengths, projected, smoothed
+from dyesplit.methods.auto.cone import Cone
+from dyesplit.methods.auto.directions import GAP, Directions
 from dyesplit.methods.auto.templates import ANY_DYE, DYE_OR_GLOW, Templates
 from dyesplit.methods.auto.view import Fit, View
 from dyesplit.methods.interface import Problem
-from dyesplit.physics.binning import bin_side, binned
 from dyesplit.physics.noise import Noise
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 
-QUIETEST = 0.02  # no band is taken as less noisy than this share of the noisiest, in variance
-DEPTH = 8  # directions in which a colour can be rare, when the number of dyes is not known
-MOST_DYES = 12  # that counting will find
-GAP = 2.5  # a component's power stands this far above the noise's, or the next direction's
-RIVALRY = 10.0  # the last direction has rivals if the next is within this factor
-STEP, LEAST_SHARE = 1.5, 0.012  # counting: lead over the next direction, least share of the light
-DISTINCT_DEGREES = 8.0
-GLOW_ODDS = 2.5  # log odds that it takes to call a component autofluorescence, unless the count is known
-SPREAD = 6.0  # weight of being widespread, beside those odds, in choosing which one
+MOST_COMPONENTS = 13  # that counting will find
+NOISE, ABOVE_NOISE, SURELY_REAL = 1.5, 3.0, 30.0  # powers of directions
+STEP = 1.5  # the last component's share of the light leads the next direction's by this factor
+LEAST_SHARE, FAINT_SHARE = 0.012, 0.05  # a component has more than the first; under the second it is doubted
+GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes are being counted
+SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing which component that is
+OUT_OF_ORDER = 0.03  # what is left of the prior if the bands turn out not to be in order of wavelength
+SECOND_PEAK = 0.2  # which shows in a spectrum that rises again by this share of its peak
 LOCAL = 0.15  # a dye is local if its median over the glow is under this share of its peak
-MOST_BLUR = 4.0
 
 
 class Fluorescence(View):
     def __init__(self, problem: Problem, noise: Noise, known: Array) -> None:
-        self.problem, self.known = problem, known
-        self.scale = _deviation(noise.typical)
-        side = bin_side(problem.valid)
-        grid, whole = binned(problem.signal, problem.valid, side)
-        if not whole.any():
-            side, grid, whole = 1, problem.signal.copy(), problem.valid
-        grid *= whole / self.scale[:, None, None].astype(np.float32)
-        self.grid, self.whole, self.bins = grid, whole, grid[:, whole].astype(float)
-        self.templates = Templates(problem, self.bins.mean(axis=1) * self.scale)
-
-        # Weighting by leverage lets a dye in a few spots count as much as one that is everywhere.
-        depth = DEPTH if problem.n_dyes is None else problem.n_dyes + 2
-        energy = self._energy(leading(self.bins @ self.bins.T, depth, np.zeros((0, 0))))
-        weight = (1 / (energy.mean(axis=1) + 1e-30)) @ energy + 1e-30
-        weight /= weight.sum()
-        deviation = _deviation(
-            noise.gain / self.scale * (self.bins @ weight).clip(0) + noise.read / self.scale**2
-        )
-        # Autofluorescence drifts in colour over long distances, so those count less.
-        detail = self.bins - CONSTANTS["fluorescence"].high * smoothed(grid, whole, 3.0)[:, whole]
-        spread = (detail * weight) @ detail.T * side**2 / np.outer(deviation, deviation)
-        axes = leading(spread, len(spread), (known / self.scale / deviation).T)
-        self.scree = np.vecdot(spread @ axes, axes, axis=0).clip(0)  # near 1 for noise
-        self.axes = np.linalg.qr(axes * deviation[:, None])[0]
+        self.problem, self.known, self.directions = problem, known, Directions(problem, noise, known)
+        self.templates = Templates(problem, self.directions.bins.mean(axis=1) * self.directions.scale)
+        self.scree, names = self.directions.power, list(problem.known)
+        self.known_glow = names.index(AUTOFLUORESCENCE) if AUTOFLUORESCENCE in names else None
 
     def fit(self, roles: Sequence[str]) -> Fit | None:
         k = len(self.known) + len(roles)
         extra, beyond = np.r_[self.scree, 0, 0][k : k + 2]
-        has_glow = AUTOFLUORESCENCE in (*roles, *self.problem.known)
-        if not has_glow and extra > min(GAP * max(beyond, 1.5), 30):
+        may_glow = self.known_glow is None and AUTOFLUORESCENCE not in roles
+        if may_glow and extra > min(GAP * max(beyond, NOISE), SURELY_REAL):
             fit = self._fit([*roles, AUTOFLUORESCENCE])
-            if self._odds(fit) >= 0:
+            if _odds(fit) >= 0:
                 return self._settled(fit)
         return self._settled(self._fit(roles)) if k else None
 
     def count_and_fit(self) -> Fit | None:
-        has_glow = AUTOFLUORESCENCE in self.problem.known
-        for k, share in self._candidates():
-            dyes = [ANY_DYE] * (k - len(self.known))
-            fit = self._fit(dyes if has_glow else [*dyes[1:], DYE_OR_GLOW])
-            if fit.closest_degrees < DISTINCT_DEGREES or (share < 0.05 and self._is_second_glow(fit)):
-                continue
-            if AUTOFLUORESCENCE in self.problem.dyes or (
-                not has_glow and self._odds(fit) > GLOW_ODDS * (1 + (k == len(self.axes)))
-            ):
-                return self._settled(self._fit([*dyes[1:], AUTOFLUORESCENCE]))
-            return self._fit(dyes)
-        return self._fit([]) if len(self.known) else None
+        """The most components that are plainly there, and then faint ones for as long as they make sense."""
+        plain, faint = self._counts()
+        fit = next((fit for k in reversed(plain) if (fit := self._fit_unsure(k)).is_distinct), None)
+        for k in faint:
+            if k == len(self.scree) and fit and _odds(fit) > GLOW_ODDS:
+                break  # with no band to spare, a faint dye cannot be told from a drift in the glow's colour
+            more = self._fit_unsure(k)
+            if not more.is_distinct or _has_two_glows(more):
+                break
+            fit = more
+        if fit is None:
+            return self.fit([AUTOFLUORESCENCE] * (AUTOFLUORESCENCE in self.problem.dyes))
+        if self.known_glow is None:
+            # With a component for every band, any spectra explain the image, so ask for more.
+            enough = GLOW_ODDS * (2 if len(fit.spectra) == len(self.scree) else 1)
+            glows = AUTOFLUORESCENCE in self.problem.dyes or _odds(fit) > enough
+            fit.cone.recast([*fit.cone.roles[:-1], AUTOFLUORESCENCE if glows else ANY_DYE])
+            fit = Fit(fit.cone, fit.cone.descend(fit.spectra).spectra, fit.glow if glows else None)
+        return self._settled(fit)
 
-    def _energy(self, axes: Array) -> Array:
-        return np.square(smoothed(projected(axes.T, self.grid), self.whole, 0.8)[:, self.whole], dtype=float)
-
-    def _candidates(self) -> list[tuple[int, float]]:
-        """Counts, most first, whose last direction is above the noise and, where it peaks, above the next."""
-        energy = self._energy(self.axes[:, : MOST_DYES + 2])
-        share = np.sqrt(np.vecdot(energy, energy) / (energy @ energy.sum(axis=0) + 1e-30))
+    def _counts(self) -> tuple[list[int], list[int]]:
+        """Counts whose last direction is above the noise and leads the next: plain ones, then faint ones."""
+        share = self.directions.shares(MOST_COMPONENTS + 1)
         power, following = self.scree[: len(share)], np.r_[self.scree[1:], 1][: len(share)]
         leads = (share > STEP * np.r_[share[1:], LEAST_SHARE]) | (power > 2 * GAP * following)
-        real = (power > 3) & leads & (share > LEAST_SHARE)
-        real[0] = power[0] > max(3, 1.5 * following[0])
-        return [
-            (k + 1, share[k])
-            for k in np.flatnonzero(real[: MOST_DYES + 1])[::-1].tolist()
-            if k >= len(self.known)
-        ]
+        leads[0] = power[0] > STEP * following[0]
+        real = (power > ABOVE_NOISE) & leads & (share > LEAST_SHARE)
+        counts = [k + 1 for k in range(len(self.known), min(len(real), MOST_COMPONENTS)) if real[k]]
+        last_plain = max((k for k in counts if share[k - 1] >= FAINT_SHARE), default=0)
+        return [k for k in counts if k <= last_plain], [k for k in counts if k > last_plain]
+
+    def _fit_unsure(self, k: int) -> Fit:
+        last = DYE_OR_GLOW if self.known_glow is None else ANY_DYE
+        return self._fit([*[ANY_DYE] * (k - len(self.known) - 1), last])
 
     def _fit(self, roles: Sequence[str]) -> Fit:
         self.problem.progress("spectra", 0.5)
-        cone = Cone(self.problem, self._span(len(self.known) + len(roles)), self.templates, self.known, roles)
-        spectra, glow = cone.solve(), None
-        if {AUTOFLUORESCENCE, DYE_OR_GLOW} & set(roles):
-            likeness = cone.glow_odds(spectra) + SPREAD * np.log(cone.spread(spectra) + 1e-9)
-            glow = len(self.known) + int(likeness[len(self.known) :].argmax())
-        return Fit(cone, spectra, glow)
-
-    def _span(self, k: int) -> Span:
-        c, scree = CONSTANTS["fluorescence"], self.scree
-        end = k + int((scree[k : k + 3] > GAP).sum())
-        basis, rivals = self.axes[:, :k].copy(), self.axes[:, :0]
-        if end > k > len(self.known):
-            if scree[k - 1] < RIVALRY * scree[k]:
-                basis[:, -1] = self._most_one_sided(k, end)
-            rest = self.axes[:, :end] @ np.linalg.svd(basis.T @ self.axes[:, :end])[2][k:].T
-            power, turn = self._principal(rest)
-            rivals = rest @ turn * np.sqrt(power * (1 - 1.5 / scree[k:end][::-1]))
-        power = self._principal(basis)[0]
-        blur = float(np.clip(c.blur_snr / np.sqrt(4 * np.pi * power[0]), c.blur, MOST_BLUR))
-        project, valid = basis.T / self.scale, self.problem.valid
-        planes = smoothed(projected(project, self.problem.signal), valid, blur)
-        misfit = float(np.sqrt(np.sum(rivals**2) / power.sum()))
-        return Span(
-            planes,
-            valid,
-            project,
-            basis * self.scale[:, None],
-            rivals * self.scale[:, None],
-            self.scale,
-            blur,
-            misfit,
-        )
-
-    def _principal(self, axes: Array) -> tuple[Array, Array]:
-        along = axes.T @ self.bins
-        power, turn = np.linalg.eigh(along @ along.T / along.shape[1])
-        return power.clip(1e-12), turn
-
-    def _most_one_sided(self, k: int, end: int) -> Array:
-        """The blend of directions k - 1 to `end` with most skew: a dye only adds light; a drift goes both ways."""
-        q, r = np.linalg.qr(self.bins.T @ self.axes[:, :end])
-        z, tries = q[:, k - 1 :], np.c_[np.eye(end - k + 1), -np.eye(end - k + 1)]
-        if z.shape[1] < len(tries):
-            return self.axes[:, k - 1]
-        moments = (z[:, :, None] * z[:, None]).reshape(len(z), -1).T @ z
-        for _ in range(30):
-            pull = moments.T @ (tries[:, None] * tries).reshape(len(moments), -1)
-            skew = np.vecdot(pull, tries, axis=0)
-            tries = pull / (lengths(pull) + 1e-30) + 0.3 * tries
-            tries /= lengths(tries)
-        blend = r[k - 1 :, k - 1 :].T @ tries[:, skew.argmax()]
-        return np.asarray(self.axes[:, k - 1 : end] @ blend / np.linalg.norm(blend))
-
-    def _over_glow(self, fit: Fit) -> tuple[Array, Array]:
-        """The amounts where the glow is bright, and which components are local there."""
-        amounts = fit.cone.amounts(fit.spectra)
-        body = amounts[:, amounts[fit.glow] >= min(0.3 * (top := np.quantile(amounts[fit.glow], 0.95)), top)]
-        return body, np.median(body, axis=1) < LOCAL * np.quantile(amounts, 0.999, axis=1)
-
-    def _odds(self, fit: Fit) -> float:
-        return float(fit.cone.glow_odds(fit.spectra)[fit.glow])
-
-    def _is_second_glow(self, fit: Fit) -> bool:
-        """Whether a faint last component is only the glow changing colour."""
-        spread = fit.cone.spread(fit.spectra)
-        return bool(np.sum((fit.cone.glow_odds(fit.spectra) > 0) & (spread > 0.6 * spread.max())) > 1)
+        span, first = self.directions.span(len(self.known) + len(roles)), len(self.known)
+        cone = Cone(span, self.templates, self.known, roles)
+        spectra = cone.solve()
+        if self.problem.wavelengths is None and _has_two_peaks(span.in_bands(spectra)):
+            cone.weights = cone.weights._replace(prior=OUT_OF_ORDER * cone.weights.prior)
+            spectra = cone.descend(spectra).spectra
+        if not {AUTOFLUORESCENCE, DYE_OR_GLOW} & set(roles):
+            return Fit(cone, spectra, self.known_glow)
+        likeness = cone.glow_odds(spectra) + SPREAD * np.log(span.spread(spectra) + 1e-9)
+        return Fit(cone, spectra, first + int(likeness[first:].argmax()))
 
     def _settled(self, fit: Fit) -> Fit:
-        """Local dyes on a glow of varying colour: trust edges, and take the glow's usual colour, not its extreme."""
-        k = len(fit.spectra)
-        if (
-            fit.glow is None
-            or np.r_[self.scree, 0][k] <= GAP
-            or not np.delete(self._over_glow(fit)[1], fit.glow).all()
-        ):
+        """For local dyes on a glow of varying colour, trust edges, and take the glow's usual colour.
+
+        The cone that holds every pixel would take its most extreme one.
+        """
+        if fit.glow is None or np.r_[self.scree, 0][len(fit.spectra)] <= GAP:
             return fit
-        changes = {"pixels": 0.0, "volume": 1.0}
-        fit = Fit(fit.cone, fit.cone.descend(fit.spectra, **changes).spectra, fit.glow, changes=changes)
-        body = self._over_glow(fit)[0]
-        fit.spectra[fit.glow] = np.median(body / body[fit.glow], axis=1) @ fit.spectra
+        everywhere, body = _amounts_over_glow(fit)
+        is_local = np.median(body, axis=1) < LOCAL * np.quantile(everywhere, 0.999, axis=1)
+        if not np.delete(is_local, fit.glow).all():
+            return fit
+        fit.cone.weights = fit.cone.weights._replace(pixels=0.0, volume=1.0)
+        fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
+        if self.known_glow is None:
+            body = _amounts_over_glow(fit)[1]
+            fit.spectra[fit.glow] = np.median(body / (body[fit.glow] + 1e-30), axis=1) @ fit.spectra
         return fit
 
 
-def _deviation(variance: Array) -> Array:
-    return np.asarray(np.sqrt(variance.clip(QUIETEST * variance.max())))
+def _odds(fit: Fit) -> float:
+    """That the component most like a glow is one."""
+    return float(fit.cone.glow_odds(fit.spectra)[fit.glow])
+
+
+def _amounts_over_glow(fit: Fit) -> tuple[Array, Array]:
+    """The amounts in some pixels, and in those of them where the glow is bright."""
+    amounts = fit.cone.span.amounts(fit.spectra)
+    top = np.quantile(amounts[fit.glow], 0.95)
+    return amounts, amounts[:, amounts[fit.glow] >= min(0.3 * top, top)]
+
+
+def _has_two_glows(fit: Fit) -> bool:
+    """Whether two components are broad and widespread, as when one glow changes colour."""
+    spread = fit.cone.span.spread(fit.spectra)
+    return bool(np.sum((fit.cone.glow_odds(fit.spectra) > 0) & (spread > 0.6 * spread.max())) > 1)
+
+
+def _has_two_peaks(spectra: Array) -> bool:
+    """Whether at least half of them have, as when the bands differ in excitation too."""
+    before, after = np.maximum.accumulate(spectra, axis=1), np.maximum.accumulate(spectra[:, ::-1], axis=1)
+    valleys = (np.minimum(before, after[:, ::-1]) - spectra).max(axis=1)
+    return bool(np.mean(valleys > SECOND_PEAK * spectra.max(axis=1)) >= 0.5)

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from dyesplit.methods.auto.cone import Cone
+from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
+
+DISTINCT_DEGREES = 8.0  # two spectra nearer than this are one dye whose colour varies
 
 
 @dataclass(frozen=True)
 class Artifact:
     colour: Array
-    signed: bool  # a ripple, which goes both ways
+    signed: bool  # it goes both ways, as a ripple does
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A cone and its spectra, in its coordinates; the known ones come first."""
+    """A cone and its spectra, in its span's coordinates, the known ones first."""
 
     cone: Cone
     spectra: Array
-    glow: int | None = None  # the row that is autofluorescence, if one of the free ones is
+    glow: int | None = None  # the row that is autofluorescence
     artifacts: Sequence[Artifact] = ()
-    changes: dict[str, float] = field(default_factory=dict)  # to the weights, in the last descent
 
     @property
-    def closest_degrees(self) -> float:
-        """The least angle between a free spectrum and any other."""
-        spectra = self.cone.in_bands(self.spectra)
-        spectra /= np.linalg.norm(spectra, axis=1, keepdims=True) + 1e-30
+    def in_bands(self) -> Array:
+        return self.cone.span.in_bands(self.spectra)
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether each spectrum that was found differs from all the others."""
+        spectra = unit_length(self.in_bands)
         cosines = np.tril(spectra @ spectra.T, -1)[len(self.cone.known) :]
-        return float(np.degrees(np.arccos(min(cosines.max(initial=0), 1))))
+        return bool(cosines.max(initial=0) < np.cos(np.radians(DISTINCT_DEGREES)))
 
 
 class View(ABC):
@@ -44,7 +49,7 @@ class View(ABC):
 
     @abstractmethod
     def fit(self, roles: Sequence[str]) -> Fit | None:
-        """The fit with these free components, and whatever else is there; None if there is nothing."""
+        """The fit with these free components and whatever else is there; None if there is nothing."""
 
     @abstractmethod
     def count_and_fit(self) -> Fit | None:
