@@ -12,7 +12,7 @@ from dyesplit.methods.auto import starts
 from dyesplit.methods.auto.descent import descend
 from dyesplit.methods.auto.mixture import prior_cost
 from dyesplit.methods.auto.span import Span
-from dyesplit.methods.auto.templates import ANY_DYE, TEMPER, Templates
+from dyesplit.methods.auto.templates import ANY_DYE, DYE_OR_GLOW, TEMPER, Templates
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 
 WIDE_SPIKE, WIDE_STEPS = 0.06, 30  # a descent begins with a wide peak, which has fewer false minima
@@ -38,16 +38,20 @@ class Cone:
         self.weights = span.constants.weights._replace(prior=span.constants.weights.prior * prior_gain)
         self.minima: list[Minimum] = []
 
+    @property
+    def may_glow(self) -> bool:
+        """Whether the last role is one that autofluorescence can take."""
+        return bool({AUTOFLUORESCENCE, DYE_OR_GLOW} & set(self.roles))
+
     def solve(self) -> Array:
         """The best of several descents, as (k, k) spectra in the span's coordinates."""
         span, known, k = self.span, self.known, len(self.span.zero)
         if not self.roles or k == 1:
             return starts.brightest(span, known)
-        has_glow = AUTOFLUORESCENCE in self.roles
-        dyes = range(len(known), k - has_glow)
+        dyes = range(len(known), k - self.may_glow)
         wide = starts.widened(span, starts.brightest(span, known), dyes)
         best = self._explore([starts.purest(span, known), wide, starts.likeliest(span, known, self.prior)])
-        if not has_glow:
+        if not self.may_glow:
             return self._explore([starts.widened(span, best, dyes)])
         # Which component is the glow decides what the prior asks of each, so try the two most widespread.
         widespread = len(known) + np.argsort(-span.spread(best)[len(known) :])[:2]

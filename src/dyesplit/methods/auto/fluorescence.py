@@ -23,7 +23,8 @@ GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes 
 SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing which component that is
 OUT_OF_ORDER = 0.03  # what is left of the prior if the bands turn out not to be in order of wavelength
 SECOND_PEAK = 0.2  # which shows in a spectrum that rises again by this share of its peak
-LOCAL = 0.15  # a dye is local if its median over the glow is under this share of its peak
+WIDESPREAD = 0.8  # of the most widespread component's spread
+LOCAL, LOCAL_ON_VARYING = 0.03, 0.15  # a local dye's median over the glow, as a share of its peak
 
 
 class Fluorescence(View):
@@ -51,18 +52,24 @@ class Fluorescence(View):
             if k == len(self.scree) and fit and _odds(fit) > GLOW_ODDS:
                 break  # with no band to spare, a faint dye cannot be told from a drift in the glow's colour
             more = self._fit_unsure(k)
-            if not more.is_distinct or _has_two_glows(more):
+            if not more.is_distinct or _splits_the_glow(fit, more):
                 break
             fit = more
         if fit is None:
             return self.fit([AUTOFLUORESCENCE] * (AUTOFLUORESCENCE in self.problem.dyes))
         if self.known_glow is None:
-            # With a component for every band, any spectra explain the image, so ask for more.
-            enough = GLOW_ODDS * (2 if len(fit.spectra) == len(self.scree) else 1)
-            glows = AUTOFLUORESCENCE in self.problem.dyes or _odds(fit) > enough
+            glows = AUTOFLUORESCENCE in self.problem.dyes or _odds(fit) > self._odds_needed(fit)
             fit.cone.recast([*fit.cone.roles[:-1], AUTOFLUORESCENCE if glows else ANY_DYE])
             fit = Fit(fit.cone, fit.cone.descend(fit.spectra).spectra, fit.glow if glows else None)
         return self._settled(fit)
+
+    def _odds_needed(self, fit: Fit) -> float:
+        """To call a component a glow: few under spots of dye, many if it is patchy or no band is spare."""
+        if not _widespread(fit)[fit.glow]:
+            return 4 * GLOW_ODDS
+        if len(fit.spectra) == len(self.scree):
+            return 2 * GLOW_ODDS
+        return 0 if _has_only_spots(fit) else GLOW_ODDS
 
     def _counts(self) -> tuple[list[int], list[int]]:
         """Counts whose last direction is above the noise and leads the next: plain ones, then faint ones."""
@@ -87,7 +94,7 @@ class Fluorescence(View):
         if self.problem.wavelengths is None and _has_two_peaks(span.in_bands(spectra)):
             cone.weights = cone.weights._replace(prior=OUT_OF_ORDER * cone.weights.prior)
             spectra = cone.descend(spectra).spectra
-        if not {AUTOFLUORESCENCE, DYE_OR_GLOW} & set(roles):
+        if not cone.may_glow:
             return Fit(cone, spectra, self.known_glow)
         likeness = cone.glow_odds(spectra) + SPREAD * np.log(span.spread(spectra) + 1e-9)
         return Fit(cone, spectra, first + int(likeness[first:].argmax()))
@@ -97,13 +104,17 @@ class Fluorescence(View):
 
         The cone that holds every pixel would take its most extreme one.
         """
-        if fit.glow is None or np.r_[self.scree, 0][len(fit.spectra)] <= GAP:
+        if fit.glow is None:
             return fit
         everywhere, body = _amounts_over_glow(fit)
-        is_local = np.median(body, axis=1) < LOCAL * np.quantile(everywhere, 0.999, axis=1)
+        varies = np.r_[self.scree, 0][len(fit.spectra)] > GAP
+        is_local = np.median(body, axis=1) < (LOCAL_ON_VARYING if varies else LOCAL) * np.quantile(
+            everywhere, 0.999, axis=1
+        )
         if not np.delete(is_local, fit.glow).all():
             return fit
-        fit.cone.weights = fit.cone.weights._replace(pixels=0.0, volume=1.0)
+        if varies:
+            fit.cone.weights = fit.cone.weights._replace(pixels=0.0, volume=1.0)
         fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
         if self.known_glow is None:
             body = _amounts_over_glow(fit)[1]
@@ -123,10 +134,20 @@ def _amounts_over_glow(fit: Fit) -> tuple[Array, Array]:
     return amounts, amounts[:, amounts[fit.glow] >= min(0.3 * top, top)]
 
 
-def _has_two_glows(fit: Fit) -> bool:
-    """Whether two components are broad and widespread, as when one glow changes colour."""
+def _widespread(fit: Fit) -> Array:
     spread = fit.cone.span.spread(fit.spectra)
-    return bool(np.sum((fit.cone.glow_odds(fit.spectra) > 0) & (spread > 0.6 * spread.max())) > 1)
+    return np.asarray(spread > WIDESPREAD * spread.max())
+
+
+def _has_only_spots(fit: Fit) -> bool:
+    """Whether there are dyes, and only one component is widespread."""
+    return len(fit.spectra) > 1 and _widespread(fit).sum() == 1
+
+
+def _splits_the_glow(fewer: Fit | None, more: Fit) -> bool:
+    """Whether another component only makes a second glow: broad, or widespread where no dye was."""
+    had_only_spots = fewer is not None and _odds(fewer) > 0 and _has_only_spots(fewer)
+    return bool(np.sum(_widespread(more) & (had_only_spots | (more.cone.glow_odds(more.spectra) > 0))) > 1)
 
 
 def _has_two_peaks(spectra: Array) -> bool:

@@ -36,17 +36,15 @@ class Templates:
     def __init__(self, problem: Problem, mean: Array) -> None:
         groups = np.arange(len(mean)) * min(len(mean), MOST_BANDS) // len(mean)
         self.merge = (groups == np.arange(groups[-1] + 1)[:, None]) / np.bincount(groups)[:, None]
-        labels, self.covariances, log_odds = (
-            _colours() if problem.is_rgb else _curves(problem, self.merge, mean)
-        )
+        labels, self.covariances, odds = _colours() if problem.is_rgb else _curves(problem, self.merge, mean)
         self.modality, self.labels = problem.modality, np.array(labels)
-        self.log_scale = log_odds - TEMPER / 2 * np.linalg.slogdet(self.covariances)[1]
+        self.log_scale = -TEMPER / 2 * np.linalg.slogdet(self.covariances)[1]
         if self.modality == "brightfield":
             listed = np.array([_popularity().get(label, 0) / labels.count(label) for label in labels])
         else:
             listed = ~np.isin(self.labels, [GENERIC, FREE, AUTOFLUORESCENCE])
         free = UNLISTED * self._share(FREE)
-        self.dye = _whole(_whole(listed) + UNLISTED * self._share(GENERIC)) + free
+        self.dye = _whole(odds * (_whole(listed) + UNLISTED * self._share(GENERIC))) + free
         self.glow = self._share(AUTOFLUORESCENCE) + free
 
     def prior(self, colours: Array, roles: Sequence[str]) -> Prior:
@@ -84,11 +82,11 @@ def _popularity() -> dict[str, float]:
 
 
 def _colours() -> tuple[list[str], Array, Array]:
-    """Labels, covariances and log odds of the published red, green and blue densities."""
+    """Labels, covariances and odds of the published red, green and blue densities."""
     labels = [stain.name for stain in STAINS for _ in stain.rgb_vectors]
     vectors = np.vstack([stain.rgb_vectors for stain in STAINS])
     covariances = np.array([*(_outer(vectors) + RGB_SLACK**2 * np.eye(3)), 1 + np.eye(3)])
-    return [*labels, FREE], covariances, np.zeros(len(covariances))
+    return [*labels, FREE], covariances, np.ones(len(covariances))
 
 
 @cache
@@ -118,7 +116,7 @@ def _shapes(emits: bool, named: bool) -> tuple[Array, Array]:
 
 
 def _curves(problem: Problem, merge: Array, mean: Array) -> tuple[list[str], Array, Array]:
-    """Labels, covariances and log odds of curves as the bands see them, shifted, tilted and wobbled."""
+    """Labels, covariances and odds of curves as the bands see them, shifted, tilted and wobbled."""
     c, emits = CONSTANTS[problem.modality], problem.modality == "fluorescence"
     measured = problem.wavelengths is not None
     nm = np.linspace(*GUESSED_NM, len(mean)) if problem.wavelengths is None else problem.wavelengths
@@ -145,8 +143,8 @@ def _curves(problem: Problem, merge: Array, mean: Array) -> tuple[list[str], Arr
     floor = c.floor**2 * np.eye(len(nm)) + c.pedestal**2 * smooth(40)
     covariances = _outer(seen * scale) * wobble + slack * c.shift_nm**2 * _outer(slope * scale) + floor
     free = 1 + np.eye(len(nm)) if emits else 1 + smooth(50) + 0.2**2 * smooth(20) + 4 * floor
-    log_odds = WELL_SEEN * np.log(reach) * (emits & (labels != AUTOFLUORESCENCE))
-    return [*labels.tolist(), FREE], np.concatenate([covariances, free[None]]), np.r_[log_odds, 0]
+    odds = reach ** (WELL_SEEN * emits)
+    return [*labels.tolist(), FREE], np.concatenate([covariances, free[None]]), np.r_[odds, 1]
 
 
 def _notches(nm: Array, mean: Array) -> Array:
