@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -17,6 +19,7 @@ INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Whatever goes wrong is one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    atexit.register(gc.freeze)  # collecting the libraries' objects on the way out takes 0.4 s
     debugging = bool(os.environ.get("DYESPLIT_DEBUG"))
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     logging.disable(logging.NOTSET if debugging else logging.CRITICAL)  # readers log what they then raise
