@@ -6,11 +6,10 @@ into float32 and, in brightfield, into densities. It keeps negative amounts and 
 
 from __future__ import annotations
 
-import timeit
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from harness import command_line, seconds, show, table
 
 from dyesplit.maps import SOLVERS, MapSolver
 from dyesplit.vocabulary import Array, Modality
@@ -54,13 +53,8 @@ def product(spectra: Array, modality: Modality, pixels: Array) -> Array:
     return np.linalg.pinv(spectra.T) @ signal
 
 
-def seconds(job: Callable[[], object]) -> float:
-    return min(timeit.repeat(job, number=1, repeat=5))
-
-
 def main() -> None:
-    heading = ["Modality", "Bands", "Components", "Pixels", "Product", *SOLVERS, "Product / nnls"]
-    print("|", " | ".join(heading), "|\n|" + "---|" * len(heading))
+    options, rows = command_line(__doc__).parse_args(), []
     for modality, n_bands, k, dtype, bands_at, side in CASES:
         spectra, strip = scene(modality, n_bands, k, side)
         pixels = np.tile(strip.astype(dtype), (1, side // 32, 1))
@@ -69,10 +63,12 @@ def main() -> None:
         ones = np.ones(n_bands)
         baseline = ones * (WHITE if modality == "brightfield" else 0)
         solvers = [MapSolver(spectra, modality, baseline, solver=s, gain=ones, read=ones) for s in SOLVERS]
-        times = [seconds(partial(job, pixels)) for job in (partial(product, spectra, modality), *solvers)]
+        times = [seconds(partial(job, pixels), 5) for job in (partial(product, spectra, modality), *solvers)]
         cells = [modality, f"{n_bands}, {bands_at}", str(k), f"{side} x {side} {dtype}"]
         cells += [f"{1e9 * time / side**2:.1f}" for time in times]
-        print("|", " | ".join(cells), f"| {times[0] / times[1]:.2f} |", flush=True)
+        rows.append([*cells, f"{times[0] / times[1]:.2f}"])
+    header = ["Modality", "Bands", "Components", "Pixels", "Product", *SOLVERS, "Product / nnls"]
+    show("solvers", table(header, rows), "speed.md", update=options.update)
 
 
 if __name__ == "__main__":

@@ -8,16 +8,13 @@ same file and writes one of the output's size. Each input is also run at a tenth
 `--full` takes a 4 GB image and a gigapixel slide, and needs 20 GB of disk.
 """
 
-import argparse
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
+
+from harness import command_line, in_new_process, show, table
 
 TILE, SCENE = 256, 1024
 BANDS = 16
@@ -86,17 +83,6 @@ def make_tiles(path, count):
         (path / f"tile{number}.png").write_bytes(imagecodecs.png_encode(tile, level=1))
 
 
-def measured(*arguments):
-    """Seconds and peak megabytes of Python run with these arguments."""
-    os.sync()
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def run_case(scratch, maker, size, modality):
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         source = Path(folder, "tiles" if maker is make_tiles else "image.ome.tif")
@@ -104,14 +90,14 @@ def run_case(scratch, maker, size, modality):
         # In another process, since a child's peak memory starts from its parent's.
         with ProcessPoolExecutor(1) as pool:
             pool.submit(maker, source, size).result()
-        seconds, peak = measured("-m", "dyesplit", modality, source, "-o", results)
+        seconds, peak = in_new_process("-m", "dyesplit", modality, source, "-o", results)
         row = {"In, MB": _bytes_in(source) // 10**6, "Out, MB": (written := _bytes_in(results)) // 10**6}
         row |= {"Peak memory, MB": round(peak), "Command, s": seconds}
         if source.is_file():
             # The model is saved just before the pass begins.
             streaming = (results / source.name).stat().st_mtime - (results / "model.json").stat().st_mtime
             shutil.rmtree(results)
-            floor, _ = measured("-c", FLOOR, source, Path(folder, "floor"), written)
+            floor, _ = in_new_process("-c", FLOOR, source, Path(folder, "floor"), written)
             row |= {"Streaming, s": streaming, "Floor, s": floor, "Streaming / floor": streaming / floor}
     return row
 
@@ -121,7 +107,7 @@ def _bytes_in(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = command_line(__doc__)
     parser.add_argument("--full", action="store_true", help="a 4 GB image and a gigapixel slide")
     parser.add_argument("--folder", help="for the temporary files")
     arguments = parser.parse_args()
@@ -131,7 +117,7 @@ def main():
         ("RGB slide, {0} x {0}", make_slide, slide, "brightfield"),
         (f"{{0}} tiles of {TILE} x {TILE}", make_tiles, 500, "brightfield"),
     ]
-    print("|", " | ".join(["Input", *COLUMNS]), "|\n|---" + "|---" * len(COLUMNS) + "|")
+    rows = []
     for title, maker, size, modality in cases:
         tenth = size // 10 if maker is make_tiles else round(size / 10**0.5)
         run_case(arguments.folder, maker, tenth, modality)  # compiles the kernels, if need be
@@ -139,7 +125,8 @@ def main():
         large["Command / tenth's"] = large["Command, s"] / small["Command, s"]
         for each, row in ((tenth, small), (size, large)):
             cells = (str(round(row[column], 1)) if column in row else "" for column in COLUMNS)
-            print("|", " | ".join([title.format(each), *cells]), "|", flush=True)
+            rows.append([title.format(each), *cells])
+    show("streaming", table(["Input", *COLUMNS], rows), "speed.md", update=arguments.update)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from typing import Any
 import napari
 import numpy as np
 import tifffile
+from harness import command_line, show, table
 from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
@@ -64,10 +65,10 @@ def button(viewer: Any, widget: Any, path: Path) -> tuple[float, float, float]:
 
 
 def main() -> None:
+    options, rows = command_line(__doc__).parse_args(), []
     viewer = napari.Viewer()
     viewer.window.resize(1400, 900)
     widget = viewer.window.add_plugin_dock_widget("dyesplit")[1]
-    print("| image | library | button | frozen | pan |\n|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
         for modality, side in CASES:
             path = Path(folder, f"{modality}-{side}.tif")
@@ -75,8 +76,14 @@ def main() -> None:
             best = np.min(
                 [(library(path, modality), *button(viewer, widget, path)) for _ in range(3)], axis=0
             )
-            print(f"| {modality}, {side} x {side} |", *(f"{seconds:.2f} |" for seconds in best), flush=True)
+            rows.append([f"{modality}, {side} x {side}", *(f"{seconds:.2f}" for seconds in best)])
         viewer.close()
+    show(
+        "viewer",
+        table(["Image", "Library", "Button", "Frozen", "Pan"], rows),
+        "speed.md",
+        update=options.update,
+    )
 
 
 if __name__ == "__main__":

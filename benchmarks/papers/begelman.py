@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from harness import table
 from matplotlib.figure import Figure
-from papers.trials import Contender, Exhibit, milliseconds, ours, spread, table, theirs, trial
+from papers.exhibits import Exhibit, milliseconds, spread
 from peers import PEERS, RGB_PEERS
+from trials import Contender, ours, theirs, trial
 
 from dyesplit import simulate
 from dyesplit.methods import Sca

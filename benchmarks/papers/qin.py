@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harness import table
 from matplotlib.figure import Figure
-from papers.trials import Exhibit, Outcomes, error_bars, milliseconds, ours, spread, table, theirs, trial
+from papers.exhibits import Exhibit, error_bars, milliseconds, spread
 from peers import PEERS
+from trials import Outcomes, ours, theirs, trial
 
 from dyesplit import simulate
 from dyesplit.methods import L0Nmf, L1Hals, SNmf, Tbcr
