@@ -21,7 +21,6 @@ class Auto(Method):
     """Needs no settings: it counts the dyes, finds autofluorescence and artifacts, and judges its answer."""
 
     name = "auto"
-    solver = "weighted"
 
     def separate(self, problem: Problem) -> Separation:
         assert problem.noise is not None

@@ -1,4 +1,4 @@
-"""What a slide holds besides stains, told from tissue by its shape: ink is thick, and fringes are straight."""
+"""What a slide holds besides stains, told from tissue by shape: ink is thick, and fringes ignore it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ HUSH, HUSH_LIMIT = (
 MOST_ARTIFACTS = 3
 OUTLIER, FAINTEST_INK = 5.5, 0.009  # ink stands out by so many robust deviations, and this density per band
 THICK, LEAST_AREA = 7, 0.003  # and this share of the image lies that many pixels deep in it
-STRAIGHT = 0.3  # roundness under which a pattern is a fringe
+LAG, STEADY = 4, 0.4  # a fringe keeps this correlation over so many pixels, down or along,
+EVEN = 0.7  # and this share of its strength in the palest fifth of the image
 APART = 0.1  # the least sine between an artifact and the stains' span
 
 
@@ -58,9 +59,7 @@ def hushing(planes: Array, valid: Array) -> Array:
     return np.asarray(axes / np.sqrt(np.minimum(1 + values.clip(0) / HUSH**2, HUSH_LIMIT)) @ axes.T)
 
 
-def find_artifacts(
-    planes: Array, valid: Array, span: Array, deviation: float, back: Array
-) -> tuple[list[Artifact], Array]:
+def find_artifacts(planes: Array, valid: Array, span: Array, back: Array) -> tuple[list[Artifact], Array]:
     """Artifacts outside a span, and the pixels that ink leaves clear. `back` leads to the bands."""
     found: list[Artifact] = []
     while len(found) < MOST_ARTIFACTS and span.shape[1] < len(span):
@@ -74,13 +73,7 @@ def find_artifacts(
         amounts, usual = projected((outside @ axis)[None], planes), middle - low
         region = (amounts[0] > middle + max(OUTLIER * usual, FAINTEST_INK * len(back) ** 0.5)) & valid
         is_ink = region.mean() > LEAST_AREA and np.mean(~widened(~region, THICK) & region) > LEAST_AREA
-        is_fringe = (
-            not is_ink
-            and len(span) > 3
-            and usual > 2 * deviation
-            and np.median(roundness(amounts, valid)[valid]) < STRAIGHT
-        )
-        if not (is_ink or is_fringe):
+        if not is_ink and not (len(span) > 3 and _is_ripple(amounts[0], planes, valid, back)):
             break
         colour = _colour(planes, amounts, valid, outside @ axis)
         if np.linalg.norm(colour) > 1 / APART or (
@@ -91,6 +84,18 @@ def find_artifacts(
         span, clear = np.c_[span, colour], valid & ~widened(region, THICK)
         valid = clear if is_ink and clear.any() else valid
     return found, valid
+
+
+def _is_ripple(amounts: Array, planes: Array, valid: Array, back: Array) -> bool:
+    """Whether a (y, x) pattern is neither noise nor a stain's variation, which fades with the stain."""
+    where = np.flatnonzero(valid)[::7]
+    here = amounts.take(where) - amounts.take(where).mean()
+    density = back.sum(axis=0) @ planes.reshape(len(planes), -1).take(where, axis=1)
+    if here[density <= np.quantile(density, 0.2)].std() <= EVEN * here.std():
+        return False
+    beyond = (where + LAG * along for along in (1, valid.shape[1]))
+    pairs = (amounts.take(at, mode="clip") * valid.take(at, mode="clip") for at in beyond)
+    return any(here @ there > STEADY * (here @ here) for there in pairs)
 
 
 def _colour(planes: Array, amounts: Array, valid: Array, axis: Array) -> Array:

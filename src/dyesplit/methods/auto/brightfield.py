@@ -49,7 +49,7 @@ class Brightfield(View):
         basis, misfit = tissue.subspace(k)
         is_uneven = self._is_uneven(basis)
         beside = np.c_[basis, tissue.grey] if is_uneven else basis
-        found, clear = find_artifacts(tissue.planes, tissue.valid, beside, tissue.deviation, tissue.back)
+        found, clear = find_artifacts(tissue.planes, tissue.valid, beside, tissue.back)
         project = np.linalg.pinv(beside)[:k]  # blind to grey
         span = Span(
             self.constants,

@@ -44,7 +44,7 @@ class Directions:
         detail = self.bins - DRIFT * smoothed(grid, whole, DRIFT_BINS)[:, whole]
         spread = (detail * weight) @ detail.T / np.outer(deviation, deviation)
         axes = leading(spread, len(spread), (known / self.scale / deviation).T)
-        self.power = np.vecdot(spread @ axes, axes, axis=0).clip(0)
+        self.power = np.sum(spread @ axes * axes, axis=0).clip(0)
         self.axes = np.linalg.qr(axes * deviation[:, None])[0]
 
     def shares(self, count: int) -> Array:
@@ -89,7 +89,7 @@ class Directions:
         return float(np.clip(np.median(ratios), 1, MOST_EXCESS)) if len(rest) else 1.0
 
     def _most_one_sided(self, k: int, end: int) -> Array:
-        """The most skewed blend of directions k - 1 to `end`: a dye only adds light, a drift goes both ways."""
+        """The most skewed blend of directions k - 1 to `end`: a dye only adds light, unlike a drift."""
         q, r = np.linalg.qr(self.bins.T @ self.axes[:, :end])
         z, tries = q[:, k - 1 :], np.c_[np.eye(end - k + 1), -np.eye(end - k + 1)]
         if z.shape[1] < len(tries):  # fewer bins than directions
@@ -97,7 +97,7 @@ class Directions:
         moments = (z[:, :, None] * z[:, None]).reshape(len(z), -1).T @ z
         for _ in range(30):
             pull = moments.T @ (tries[:, None] * tries).reshape(len(moments), -1)
-            skew = np.vecdot(pull, tries, axis=0)
+            skew = np.sum(pull * tries, axis=0)
             tries = pull / (lengths(pull) + 1e-30) + 0.3 * tries
             tries /= lengths(tries)
         blend = r[k - 1 :, k - 1 :].T @ tries[:, skew.argmax()]

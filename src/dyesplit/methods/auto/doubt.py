@@ -13,7 +13,7 @@ TRIALS = (("prior", 3), ("prior", 1 / 3), ("volume", 2), ("negative_maps", 1 / 4
 REACH = 4.0  # a spectrum's error is up to about so many times its move in those trials
 CLOSE_COST = 0.1  # another minimum this near in cost is a rival too
 FAINT_SNR = 4.0
-ALONE_DEGREES = 3.0  # a dye is seen alone if its purest pixels are this near its colour
+MOSTLY = 0.6
 
 
 def doubts(fit: Fit) -> list[Doubt]:
@@ -34,17 +34,15 @@ def doubts(fit: Fit) -> list[Doubt]:
     brightest = np.argsort(-amounts, axis=1)[:, : 1 + amounts.shape[1] // 500]
     noise = cone.span.deviations(fit.spectra, cone.span.pixels.T[brightest].mean(axis=1))
     is_faint = np.take_along_axis(amounts, brightest, 1).mean(axis=1) < FAINT_SNR * noise
-    light = amounts * np.linalg.norm(fit.in_bands, axis=1, keepdims=True)
-    free = range(len(cone.known), len(found))
-    given = [Doubt(found[:0])] * len(cone.known)
-    return given + [Doubt(rivals[:, row], _companion(light, row), bool(is_faint[row])) for row in free]
+    doubted = [
+        Doubt(rivals[:, row], _companion(found, rivals[:, row], row), bool(is_faint[row]))
+        for row in range(len(cone.known), len(found))
+    ]
+    return [Doubt(found[:0])] * len(cone.known) + doubted
 
 
-def _companion(light: Array, row: int) -> int | None:
-    """The component that tints even the purest of this one's bright pixels, if any does."""
-    bright = light[:, light[row] > 0.3 * abs(np.quantile(light[row], 0.998))]
-    if not bright.size:
-        return None
-    tint = np.quantile(bright / bright[row], 0.05, axis=1)
-    tint[row] = 0
-    return int(tint.argmax()) if tint.max() > np.radians(ALONE_DEGREES) else None
+def _companion(found: Array, rivals: Array, row: int) -> int | None:
+    """The component that this one's rivals mostly differ by: no clear pixel shows how much of it belongs."""
+    blends = abs(np.linalg.lstsq(found.T, rivals.T)[0]).max(axis=1)
+    blends[row] = 0
+    return int(blends.argmax()) if blends.max() > MOSTLY * blends.sum() else None

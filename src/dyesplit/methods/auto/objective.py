@@ -87,7 +87,7 @@ def _cloud_cost(
         pull = dot(by_variance, cloud.level[j]) / n
         for i in range(k):
             by_w[i] += pull * noise_w[j, i]
-    return cost / n
+    return float(cost / n)
 
 
 @kernel

@@ -107,6 +107,6 @@ class Span:
         """Vectors that have one smoothed pixel's noise at that level, scaled to unit length."""
         length = lengths(vectors) + 1e-9
         vectors = vectors / length
-        size = np.vecdot(self.scaled.T @ self.scaled @ vectors, vectors, axis=0)
+        size = np.sum(self.scaled.T @ self.scaled @ vectors * vectors, axis=0)
         level = np.vstack([level / length**2, 1 / length**2, size])
         return Cloud(vectors.astype(np.float32, order="C"), level.astype(np.float32, order="C"))

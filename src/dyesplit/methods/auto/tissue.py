@@ -46,7 +46,7 @@ class Tissue:
 
         def miss(bases: Array) -> Array:
             inside = bases.mT @ unit
-            return np.asarray((1 - np.vecdot(inside, inside, axis=-2)).clip(0))
+            return np.asarray((1 - np.einsum("...ki,...ki->...i", inside, inside)).clip(0))
 
         def cost(bases: Array) -> Array:
             return np.asarray(np.log(miss(bases) + slack).mean(axis=-1))

@@ -1,0 +1,47 @@
+"""auto with no options on real images."""
+
+import numpy as np
+import pytest
+
+import dyesplit
+
+NECK, MIDDLE, BELLY = (243, 430), (415, 487), (622, 487)
+EMISSION = [525, 542, 579, 624, 716, 542, 579, 624, 716, 624, 716]
+
+
+@pytest.mark.parametrize("options", [{"bands": [0, 1, 6, 7]}, {}, {"wavelengths": EMISSION}])
+def test_the_mouse_has_each_dye_at_its_own_sites(data, options):
+    image = dyesplit.read(data / "mouse/mouse_11band.tif", band_axis=0, **options)
+    result = dyesplit.unmix(image, "fluorescence")
+    assert result.kinds == ("dye", "dye", "autofluorescence")
+    neck, middle, belly = (
+        result.maps.values[:, y - 10 : y + 10, x - 10 : x + 10].mean(axis=(1, 2))
+        for y, x in (NECK, MIDDLE, BELLY)
+    )
+    assert belly[0] < 0.05 * neck[0] < 0.25 * middle[0]
+    assert neck[1] < 0.05 * belly[1] < 0.25 * middle[1]
+
+
+def test_the_bladders_hematoxylin_is_free_of_eosins_peak(data):
+    nm = np.arange(380, 781, 10)
+    path = data / "bladder/bladder_he_transmittance_x10000.tif"
+    result = dyesplit.unmix(path, "brightfield", band_axis=0, wavelengths=nm)
+    assert result.names[:2] == ("hematoxylin", "eosin")
+    hematoxylin, eosin = nm[result.spectra.values[:2].argmax(axis=1)]
+    assert hematoxylin > 570
+    assert eosin == 530
+
+
+@pytest.mark.parametrize(
+    ("path", "names"),
+    [
+        ("rgb/skimage_ihc.png", ("hematoxylin", "DAB")),
+        ("rgb/tcga-green-pen.png", ("hematoxylin", "eosin", "artifact")),
+        ("formats/svs/CMU-1-Small-Region.svs", ("hematoxylin", "eosin")),
+    ],
+)
+def test_tiles_get_their_stains_and_ink_does_not_tint_hematoxylin(data, path, names):
+    result = dyesplit.unmix(data / path, "brightfield")
+    assert result.names[: len(names)] == names
+    assert result.kinds.count("dye") == 2
+    assert dyesplit.spectral_angle(result.spectra[0].values, [0.65, 0.70, 0.29]) < 15

@@ -1,0 +1,124 @@
+"""auto on scenes whose truth is known."""
+
+import numpy as np
+import pytest
+
+import dyesplit
+from dyesplit import simulate
+
+F, B = "fluorescence", "brightfield"
+SCENES = {
+    "phantom": lambda: simulate.phantom(snr_db=15),
+    "animal": lambda: simulate.animal(seed=1),
+    "cells": lambda: simulate.cells(seed=2),
+    "tissue": lambda: simulate.cells(dyes=["DAPI", "AF594"], autofluorescence=0.6, seed=3),
+    "five dyes": lambda: simulate.cells(dyes=["DAPI", "AF488", "AF555", "AF594", "AF647"], bands=32, seed=4),
+    "cube": lambda: simulate.slide(seed=5),
+    "three stains": lambda: simulate.slide(stains=["H&E", "DAB"], seed=6),
+    "flawed cube": lambda: simulate.slide(fringes=True, uneven_light=True, dust=True, dead_band=True, seed=7),
+    "H-DAB tile": lambda: simulate.rgb_slide(stains=["H-DAB"], seed=8),
+    "H&E tile with pen": lambda: simulate.rgb_slide(pen=True, seed=9),
+}
+
+
+def mixed(spectra, maps, seed=0):
+    return np.random.default_rng(seed).poisson(np.tensordot(spectra.T, maps, 1)).astype("u2") + 100
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_finds_the_count_and_the_spectra_with_no_options(name):
+    scene = SCENES[name]()
+    result = dyesplit.unmix(scene.image, scene.modality)
+    assert [kind for kind in result.kinds if kind != "artifact"] == list(scene.kinds)
+    assert simulate.score(scene, result).degrees < 3.5
+
+
+@pytest.mark.parametrize("name", ["animal", "cells", "tissue"])
+def test_band_order_is_enough_without_wavelengths(name):
+    scene = SCENES[name]()
+    result = dyesplit.unmix(scene.image.values, F, band_axis=0)
+    assert result.kinds == tuple(scene.kinds)
+    assert simulate.score(scene, result).degrees < 3.5
+
+
+def test_bands_out_of_order_are_not_forced_into_a_dyes_shape():
+    scene, order = SCENES["cells"](), np.random.default_rng(0).permutation(16)
+    spectra = dyesplit.unmix(scene.image.values[order], F, band_axis=0, n_dyes=3).spectra.values
+    for truth in scene.spectra[:, order]:
+        assert min(dyesplit.spectral_angle(truth, found) for found in spectra) < 5
+
+
+@pytest.mark.parametrize(
+    "scene", [lambda: simulate.cells(dyes=["AF488"]), lambda: simulate.rgb_slide(stains=["hematoxylin"])]
+)
+def test_one_dye_is_an_answer(scene):
+    scene = scene()
+    result = dyesplit.unmix(scene.image, scene.modality)
+    assert result.kinds == ("dye",)
+    assert simulate.score(scene, result).degrees < 1
+
+
+@pytest.mark.parametrize("modality", [F, B])
+def test_no_dye_is_an_answer(modality):
+    noise = np.random.default_rng(0).normal(200, 2, (6, 96, 96))
+    assert dyesplit.unmix(noise, modality, band_axis=0).kinds == ()
+
+
+def test_pen_is_an_artifact_and_stays_out_of_the_stains():
+    scene = SCENES["H&E tile with pen"]()
+    result = dyesplit.unmix(scene.image, B)
+    assert result.kinds == ("dye", "dye", "artifact")
+    ink = result.maps.values[2] > 0.5 * result.maps.values[2].max()
+    assert 0.02 < ink.mean() < 0.1
+    np.testing.assert_allclose(
+        result.maps.values[:2, ink].sum(axis=0).mean(), scene.maps[:, ink].sum(axis=0).mean(), atol=0.06
+    )
+
+
+def test_fringes_dust_and_uneven_light_stay_out_of_the_stains():
+    scene = SCENES["flawed cube"]()
+    result = dyesplit.unmix(scene.image, B)
+    assert result.kinds.count("artifact") >= 2
+    assert simulate.score(scene, result).map_percent < 5
+
+
+def test_a_known_spectrum_is_held_and_the_rest_found():
+    scene = SCENES["cells"]()
+    result = dyesplit.unmix(scene.image, F, known={"mine": 7 * scene.spectra[1]})
+    assert result.names[1] == "mine"
+    np.testing.assert_allclose(result.spectra[1], scene.spectra[1], atol=1e-9)
+    assert simulate.score(scene, result).degrees < 2
+
+
+def test_known_spectra_that_are_blends_are_refused():
+    scene = SCENES["cells"]()
+    known = {"a": scene.spectra[0], "b": scene.spectra[1], "both": scene.spectra[0] + scene.spectra[1]}
+    with pytest.raises(dyesplit.InputError, match="blend"):
+        dyesplit.unmix(scene.image, F, known=known)
+
+
+def test_dyes_seen_alone_are_reliable_and_near_their_band():
+    scene = SCENES["phantom"]()
+    for verdict, truth in zip(dyesplit.unmix(scene.image, F).verdicts[:2], scene.spectra, strict=False):
+        assert verdict.reliable
+        assert np.all((verdict.low - 0.02 <= truth) & (truth <= verdict.high + 0.02))
+
+
+def test_a_dye_that_never_appears_alone_is_doubted_and_a_control_mends_it():
+    scene = simulate.cells(dyes=["AF488", "AF532"], bands=6, photons=3000)
+    first, second = scene.maps
+    share = np.random.default_rng(0).lognormal(0, 0.2, (32, 32)).repeat(8, axis=0).repeat(8, axis=1)
+    image = mixed(scene.spectra, np.array([first + share * second, second]))
+    options = {"band_axis": 0, "n_dyes": 2, "wavelengths": scene.image.wavelength.values}
+    blind = dyesplit.unmix(image, F, **options)
+    assert dyesplit.spectral_angle(blind.spectra[1].values, scene.spectra[1]) > 5
+    assert blind.reliable == (True, False)
+    assert f"{blind.names[1]} never appears without {blind.names[0]}" in blind.verdicts[1].reason
+    control = mixed(scene.spectra[1:], second[None], seed=1)
+    helped = dyesplit.unmix(image, F, controls={"AF532": control}, **options)
+    assert dyesplit.spectral_angle(helped.spectra[1].values, scene.spectra[1]) < 0.5
+
+
+def test_a_dye_that_is_not_there_is_not_called_reliable():
+    scene = simulate.cells(dyes=["AF488", "AF594"], bands=12)
+    assert sum(dyesplit.unmix(scene.image, F, n_dyes=3).reliable) <= 2
