@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -10,10 +11,12 @@ import xarray as xr
 
 from dyesplit import io
 from dyesplit.errors import InputError
-from dyesplit.sampling import draw
+from dyesplit.io.checks import glance
 from dyesplit.vocabulary import Array, Modality
 
 WAVELENGTH_TOLERANCE_NM = 2.0
+OUTLIERS = 0.05  # share of a frame's pixels that is set aside at either end
+_WORDS = {"fluorescence": "offset", "brightfield": "white"}
 
 
 def checked_modality(modality: str) -> Modality:
@@ -27,7 +30,23 @@ def checked_modality(modality: str) -> Modality:
 
 def band_values(image: xr.DataArray, name: str) -> Array | None:
     """A coordinate along the bands, such as their wavelengths, if the image has it."""
-    return np.asarray(image.coords[name].values) if name in image.coords else None
+    variables = image.coords.variables
+    return np.asarray(variables[name].values) if name in variables else None
+
+
+def transmitted_bands(image: xr.DataArray, modality: Modality) -> list[int]:
+    """The bands that a fluorescence image marks as transmitted light."""
+    marks = band_values(image, "transmitted") if modality == "fluorescence" else None
+    return [] if marks is None else np.flatnonzero(marks).tolist()
+
+
+def is_colour(modality: Modality, bands: int, wavelengths: Array | None) -> bool:
+    """Whether the bands are taken as red, green and blue."""
+    return (
+        modality == "brightfield"
+        and bands == 3
+        and (wavelengths is None or bool(np.isnan(wavelengths).all()))
+    )
 
 
 def check_bands(image: xr.DataArray, count: int, wavelengths: Array | None, other: str) -> None:
@@ -37,12 +56,14 @@ def check_bands(image: xr.DataArray, count: int, wavelengths: Array | None, othe
         raise InputError(
             f"{name} has {len(image)} bands and {other} has {count}; they must be the same bands"
         )
-    if own is not None and wavelengths is not None:
-        for band in np.flatnonzero(np.abs(own - wavelengths) > WAVELENGTH_TOLERANCE_NM)[:1]:
-            raise InputError(
-                f"band {band} is at {own[band]:g} nm in {name} and at {wavelengths[band]:g} nm in {other}; "
-                "they must be the same bands"
-            )
+    if own is None or wavelengths is None:
+        return
+    if (differ := np.abs(own - wavelengths) > WAVELENGTH_TOLERANCE_NM).any():
+        band = differ.argmax()
+        raise InputError(
+            f"band {band} is at {own[band]:g} nm in {name} and at {wavelengths[band]:g} nm in {other}; "
+            "they must be the same bands"
+        )
 
 
 def checked_mask(mask: Any, image: xr.DataArray) -> Array | None:
@@ -51,64 +72,85 @@ def checked_mask(mask: Any, image: xr.DataArray) -> Array | None:
         return None
     is_path = isinstance(mask, str | PathLike)
     plane = io.read_plane(mask) if is_path else np.asarray(mask)
-    plane = plane.any(axis=-1) if is_path and plane.ndim == 3 else plane.astype(bool, copy=False)
+    if is_path and plane.ndim == 3:
+        plane = np.asarray(plane.any(axis=-1))
     if plane.shape != image.shape[-2:]:
         raise InputError(
             f"the mask is {plane.shape} and the image {image.shape[-2:]}; give one of the image's size"
         )
-    return np.asarray(plane)
+    return plane.astype(bool, copy=False)
 
 
+@dataclass(frozen=True)
 class Reference:
-    """An offset or white level that the user gave: a number, one per band, or an image with no specimen."""
+    """The offset or white level that the user gave, if any, and the image that it is from, if any."""
 
-    def __init__(
-        self, modality: Modality, offset: Any, white: Any, band_axis: int | str | None = None
-    ) -> None:
-        self.modality = modality
-        self.word, given, other = (
-            ("offset", offset, white) if modality == "fluorescence" else ("white", white, offset)
-        )
+    modality: Modality
+    level: Array | None = None  # one value, or one per band
+    frame: xr.DataArray | None = None
+
+    @classmethod
+    def given(
+        cls, modality: Modality, offset: Any, white: Any, band_axis: int | str | None = None
+    ) -> Reference:
+        values = {"offset": offset, "white": white}
+        word = _WORDS[modality]
+        given = values.pop(word)
+        wrong, other = values.popitem()
         if other is not None:
-            wrong = "white" if self.word == "offset" else "offset"
-            raise InputError(
-                f"{wrong} does not apply to {modality}; give {self.word}, or leave it to be found"
-            )
-        self.frame: xr.DataArray | None = None
-        self.level: Array | None = None
-        if isinstance(given, str | PathLike) or np.ndim(given) > 1:
-            self.frame = io.as_image(given, band_axis=band_axis)
-            pixels = draw(self.frame, "brightfield").canvas().raw
-            self.level = np.asarray(np.nanmedian(pixels, axis=(1, 2)), float)
-        elif given is not None:
-            self.level = np.asarray(given, float)
+            raise InputError(f"{wrong} does not apply to {modality}; give {word}, or leave it to be found")
+        if given is None:
+            return cls(modality)
+        frame = _frame(given, band_axis)
+        try:
+            level = np.array(given, float).ravel() if frame is None else _typical(frame)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"cannot use {word}; give a number, one per band, or an image") from error
+        if not np.isfinite(level).all() or (word == "white" and not (level > 0).any()):
+            raise InputError(f"{word} must be finite, and white above 0; give the level in the image's units")
+        if word == "white":  # a dead band's level only has to be harmless
+            level = np.where(level > 0, level, level.max())
+        return cls(modality, level, frame)
 
     def baseline(self, bands: int) -> Array | None:
         """The level of each band."""
         if self.level is None:
             return None
-        if self.level.size not in (1, bands):
-            raise InputError(
-                f"{self.word} has {self.level.size} bands and the image {bands}; give 1 or {bands}"
-            )
-        if not np.isfinite(self.level).all() or (self.word == "white" and not self.level.max() > 0):
-            raise InputError(
-                f"{self.word} must be finite, and white above 0; give the level in the image's units"
-            )
-        return np.broadcast_to(
-            np.where((self.level <= 0) & (self.word == "white"), self.level.max(), self.level).ravel(), bands
-        ).copy()
+        if len(self.level) not in (1, bands):
+            word = _WORDS[self.modality]
+            raise InputError(f"{word} has {len(self.level)} bands and the image {bands}; give 1 or {bands}")
+        return np.full(bands, self.level)
 
     def evened(self, image: xr.DataArray) -> xr.DataArray:
         """The image with the uneven light divided out, if a white image of its size shows that."""
-        level = self.baseline(len(image))
-        if (
-            self.word == "offset"
-            or self.frame is None
-            or level is None
-            or self.frame.shape != (len(image), *image.shape[-2:])
-        ):
+        frame, level = self.frame, self.baseline(len(image))
+        if self.modality == "fluorescence" or frame is None or level is None:
             return image
-        pattern = self.frame.data.astype(np.float32) / level.astype(np.float32)[:, None, None]
+        if frame.shape[1:] != image.shape[-2:]:
+            return image
+        pattern = frame.data.astype(np.float32) / level.astype(np.float32)[:, None, None]
         pattern = np.where(pattern > 0, pattern, np.float32(1))
-        return image.copy(data=image.data / pattern[(slice(None), *[None] * (image.ndim - 3))])
+        return image.copy(data=image.data / pattern[:, *[None] * (image.ndim - 3)])
+
+
+def _frame(given: Any, band_axis: int | str | None) -> xr.DataArray | None:
+    """A path or an array of pixels as a (band, ..., y, x) image, which may have one band for all."""
+    if isinstance(given, str | PathLike):
+        frame = io.read(given, band_axis=band_axis)
+        return frame if len(frame) == 1 else io.as_image(frame)
+    shape = getattr(given, "shape", ())
+    if sum(size > 1 for size in shape) < 2:
+        return None
+    if len(shape) == 2:
+        return xr.DataArray(np.asarray(given)[None], dims=("band", "y", "x"))
+    return io.as_image(given, band_axis=band_axis)
+
+
+def _typical(frame: xr.DataArray) -> Array:
+    """Each band's trimmed mean at the middle of a frame. A median of counts would be a whole number."""
+    levels = np.zeros(len(frame))
+    for band, plane in enumerate(glance(frame)):
+        if (values := np.sort(plane[np.isfinite(plane)])).size:
+            trim = int(OUTLIERS * values.size)
+            levels[band] = values[trim : values.size - trim].mean(dtype=float)
+    return levels

@@ -2,119 +2,142 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, is_dataclass, replace
-from functools import cache
+from dataclasses import asdict, dataclass, is_dataclass, replace
+from functools import cache, cached_property
+from math import prod
+from typing import cast
 
 import numpy as np
 import xarray as xr
 
 from dyesplit.acquisition import band_values
-from dyesplit.identify.naming import identify
+from dyesplit.identify.naming import Identity, identify
 from dyesplit.identify.verdict import Verdict, judge
-from dyesplit.methods.interface import Method, Problem, Separation
+from dyesplit.methods.interface import Doubt, Method, Problem, Separation
 from dyesplit.model import Model
 from dyesplit.physics.calibration import Calibration
 from dyesplit.physics.signal import raw_from_signal
 from dyesplit.result import Result
-from dyesplit.vocabulary import Array
+from dyesplit.vocabulary import Array, Kind
 
 
-def assemble(
-    image: xr.DataArray,
-    problem: Problem,
-    found: Calibration,
-    answer: Separation,
-    method: Method,
-    solver: str,
-    binning: int,
-) -> tuple[Model, list[int]]:
-    """The model, and for each of its components the row of `answer` that it came from."""
-    modality, used = problem.modality, found.used
+@dataclass(frozen=True)
+class Fitted:
+    """A method's answer to a problem, with the image and calibration that the problem came from."""
 
-    def every_band(values: Array, fill: float = 0) -> Array:
-        full = np.full((*values.shape[:-1], len(used)), fill, float)
-        full[..., used] = values
-        return full
+    image: xr.DataArray
+    found: Calibration
+    problem: Problem
+    answer: Separation
+    method: Method
+    solver: str
 
-    wavelengths, excitation = band_values(image, "wavelength"), band_values(image, "excitation")
-    spectra = every_band(answer.spectra / _peaks(answer.spectra)[:, None])
-    identities = identify(
-        spectra,
-        answer.kinds,
-        modality,
-        wavelengths=wavelengths,
-        excitation=excitation,
-        is_rgb=problem.is_rgb,
-        used=used,
-        given=answer.names,
-        hints=problem.dyes,
-    )
-    order = [identity.index for identity in identities]
-    spectra, names = spectra[order], tuple(identity.name for identity in identities)
-    kinds = tuple(answer.kinds[row] for row in order)
-    doubts = answer.doubts
+    @cached_property
+    def model(self) -> Model:
+        found, answer, order, noise = self.found, self.answer, self._order, self.found.noise
+        used, per_block = found.used, found.binning**2
+        spectra, names = self._spectra[order], tuple(identity.name for identity in self._identities)
+        kinds = tuple(cast("Kind", str(answer.kinds[row])) for row in order)
+        signed = np.array(answer.kinds, str) == "artifact" if answer.signed is None else answer.signed
+        weights = noise.band_weights() if found.modality == "brightfield" else np.ones(used.sum())
+        excluded = dict(sorted(found.excluded.items()))
+        doubts, named = answer.doubts, bool(self.problem.dyes)
 
-    @cache
-    def verdicts() -> tuple[Verdict, ...]:
-        assert doubts is not None
-        place, raw = {row: index for index, row in enumerate(order)}, doubts()
-        ordered = [
-            replace(
-                doubt,
-                rivals=every_band(doubt.rivals),
-                never_without=None if doubt.never_without is None else place[doubt.never_without],
-            )
-            for doubt in (raw[row] for row in order)
-        ]
-        return judge(spectra, names, kinds, ordered, named=bool(problem.dyes))
+        @cache  # shared by every model that is adapted from this one
+        def verdicts() -> tuple[Verdict, ...]:
+            assert doubts
+            ordered = _in_order(doubts(), order, used)
+            if not found.shows_signal():
+                ordered = [replace(doubt, faint=bool(len(doubt.rivals))) for doubt in ordered]
+            return judge(spectra, names, kinds, ordered, named=named)
 
-    baseline, noise, weights = found.baseline.copy(), found.noise, np.ones(used.sum())
-    if answer.zero is not None:
-        baseline[used] = raw_from_signal(answer.zero, modality, baseline[used])
-    if modality == "brightfield":
-        weights = noise.band_weights()
-    signed = np.array(answer.kinds, str) == "artifact" if answer.signed is None else answer.signed
-    model = Model(
-        modality=modality,
-        spectra=spectra,
-        names=names,
-        kinds=kinds,
-        colours=tuple(identity.colour for identity in identities),
-        candidates=tuple(identity.candidates for identity in identities),
-        signed=signed[order],
-        weights=every_band(weights),
-        baseline=baseline,
-        blank=found.blank,
-        gain=every_band(noise.gain * binning**2),
-        read=every_band(noise.read * binning**2, float(noise.read.mean())),
-        ceiling=found.ceiling,
-        excluded=dict(sorted(found.excluded.items())),
-        wavelengths=wavelengths,
-        excitation=excitation,
-        is_rgb=problem.is_rgb,
-        solver=solver,
-        method=method.name,
-        settings=asdict(method) if is_dataclass(method) else {},
-        scree=answer.scree,
-        notes=tuple(
-            f"Band {band} was left out: {reason}." for band, reason in sorted(found.excluded.items())
-        ),
-        judge=verdicts if doubts else None,
-    )
-    return model, order
+        return Model(
+            modality=found.modality,
+            spectra=spectra,
+            names=names,
+            kinds=kinds,
+            colours=tuple(identity.colour for identity in self._identities),
+            candidates=tuple(identity.candidates for identity in self._identities),
+            signed=signed[order],
+            weights=_in_every_band(weights, used),
+            baseline=self._baseline(),
+            blank=found.blank,
+            gain=_in_every_band(noise.gain * per_block, used),
+            read=_in_every_band(noise.read * per_block, used, fill=noise.read.mean() * per_block),
+            ceiling=found.ceiling,
+            excluded=excluded,
+            wavelengths=band_values(self.image, "wavelength"),
+            excitation=band_values(self.image, "excitation"),
+            is_rgb=self.problem.is_rgb,
+            solver=self.solver,
+            method=self.method.name,
+            settings=asdict(self.method) if is_dataclass(self.method) else {},
+            scree=answer.scree,
+            notes=tuple(f"Band {band} was left out: {reason}." for band, reason in excluded.items()),
+            judge=verdicts if doubts else None,
+        )
+
+    def completed(self, result: Result, *, own_maps: bool) -> Result:
+        """The result with the method's own classification and maps, if it saw every pixel and made any."""
+        answer, valid, shape = self.answer, self.found.valid, result.flags.shape
+        if valid.shape != (prod(shape[:-1]), shape[-1]):
+            return result
+        if answer.classification is not None:
+            result = replace(result, classification=answer.classification.reshape(shape))
+        if answer.maps is None or not own_maps:
+            return result
+        maps, peaks = result.maps.values, _peaks(answer.spectra).astype(np.float32)
+        for target, row in zip(maps, self._order, strict=True):
+            np.multiply(answer.maps[row].reshape(shape), peaks[row], out=target, where=valid.reshape(shape))
+        return replace(result, maps=result.maps.copy(data=maps), flags=result.flags.compute())
+
+    @cached_property
+    def _spectra(self) -> Array:
+        """In the answer's order."""
+        return _in_every_band(self.answer.spectra / _peaks(self.answer.spectra)[:, None], self.found.used)
+
+    @cached_property
+    def _identities(self) -> list[Identity]:
+        return identify(
+            self._spectra,
+            self.answer.kinds,
+            self.found.modality,
+            wavelengths=band_values(self.image, "wavelength"),
+            excitation=band_values(self.image, "excitation"),
+            is_rgb=self.problem.is_rgb,
+            used=self.found.used,
+            given=self.answer.names,
+            hints=self.problem.dyes,
+        )
+
+    @property
+    def _order(self) -> list[int]:
+        """The answer's row of each of the model's components."""
+        return [identity.index for identity in self._identities]
+
+    def _baseline(self) -> Array:
+        baseline, used = self.found.baseline.copy(), self.found.used
+        if self.answer.zero is not None:
+            baseline[used] = raw_from_signal(self.answer.zero, self.found.modality, baseline[used])
+        return baseline
 
 
-def own_maps(result: Result, answer: Separation, order: list[int], valid: Array) -> Result:
-    """A result with the maps and classification that a method made of every pixel."""
-    shape = result.flags.shape
-    if answer.maps is not None:
-        maps = np.asarray(result.maps)
-        for target, row, peak in zip(maps, order, _peaks(answer.spectra)[order], strict=True):
-            np.copyto(target, answer.maps[row].reshape(shape) * np.float32(peak), where=valid.reshape(shape))
-        result = replace(result, maps=result.maps.copy(data=maps), flags=result.flags.compute())
-    if answer.classification is not None:
-        result = replace(result, classification=answer.classification.reshape(shape))
-    return result
+def _in_order(doubts: list[Doubt], order: list[int], used: Array) -> list[Doubt]:
+    """A method's doubts in the model's order and bands."""
+    return [
+        replace(
+            doubt,
+            rivals=_in_every_band(doubt.rivals, used),
+            never_without=None if doubt.never_without is None else order.index(doubt.never_without),
+        )
+        for doubt in (doubts[row] for row in order)
+    ]
+
+
+def _in_every_band(values: Array, used: Array, fill: float = 0) -> Array:
+    full = np.full((*values.shape[:-1], len(used)), fill, float)
+    full[..., used] = values
+    return full
 
 
 def _peaks(spectra: Array) -> Array:

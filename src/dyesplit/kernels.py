@@ -19,6 +19,9 @@ Part = TypeVar("Part")
 
 CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
+SHARE_VALUES = 2**18  # a pass over fewer values is not worth waking a thread for
+CACHE_VALUES = 2**17  # so many float32 values stay in a core's cache from one step to the next
+
 # Every fast-math licence but "no NaN" and "no infinity": users' pixels hold both.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
@@ -42,6 +45,8 @@ def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1)
     any share that no thread has begun, so calls may nest.
     """
     shares = max(1, min(CORES, count // grain))
+    if shares == 1:
+        return [work(0, count)]
     first, *rest = pairwise(count * share // shares for share in range(shares + 1))
     futures = [_pool(os.getpid()).submit(work, *bounds) for bounds in rest]
     parts = [work(*first)]
@@ -50,7 +55,16 @@ def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1)
     return parts
 
 
-_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+def grain_for(values: int) -> int:
+    """The fewest items, of so many values each, that are worth a thread."""
+    return 1 + SHARE_VALUES // values
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 _blas_limit = Lock()
 
 

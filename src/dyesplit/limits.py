@@ -3,6 +3,7 @@
 MAX_BANDS = 2048
 MAX_COMPONENTS = 32
 MAX_VALUES = 2**42  # pixels times bands that a file may declare
+MAX_MAGNITUDE = 1e17  # a larger pixel value counts as infinite: its square would overflow float32
 EAGER_BYTES = 2**27  # a file that decodes to more is read lazily
 OWN_MAPS_VALUES = 2**26  # pixels times bands up to which a method may return its own maps
 WHOLE_BYTES = 2**32  # the most that is decoded in one piece: a mask, a compressed strip or a MAT v5 variable

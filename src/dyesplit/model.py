@@ -12,20 +12,28 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import io, limits, model_file
-from dyesplit.acquisition import Reference, band_values, check_bands, checked_mask, checked_modality
+from dyesplit.acquisition import (
+    Reference,
+    band_values,
+    check_bands,
+    checked_mask,
+    checked_modality,
+    is_colour,
+)
 from dyesplit.errors import InputError
 from dyesplit.identify.naming import identify
 from dyesplit.identify.verdict import Verdict, unjudged
+from dyesplit.io.checks import checked_wavelengths
 from dyesplit.kernels import single_threaded_blas
 from dyesplit.maps import SOLVERS, MapSolver
-from dyesplit.physics.baseline import contradicts
-from dyesplit.physics.calibration import Calibration, calibrate
-from dyesplit.physics.signal import signal_from_raw
+from dyesplit.physics.calibration import calibrate_if_possible
 from dyesplit.sampling import draw
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, Modality, Progress, silent
 
 if TYPE_CHECKING:
     from dyesplit.result import Result
+
+PLACES = 400  # that are glanced at to find an image's blank area
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,27 +81,13 @@ class Model:
         There is no offset unless one is given. Without `white`, each slide's own glass is used.
         """
         checked = checked_modality(modality)
-        if isinstance(spectra, Mapping):
-            names, spectra = list(spectra), list(spectra.values())
-        elif isinstance(spectra, xr.DataArray):
-            names = names or (spectra["component"].values.tolist() if "component" in spectra.coords else None)
-            wavelengths = band_values(spectra, "wavelength") if wavelengths is None else wavelengths
-        rows = checked_spectra(spectra, "the spectra")
+        rows, names, wavelengths = _labelled(spectra, names, wavelengths)
         count, bands = rows.shape
-        if count > min(bands, limits.MAX_COMPONENTS):
-            raise InputError(
-                f"cannot separate {count} components with {bands} bands (the limit is {limits.MAX_COMPONENTS}); "
-                "give fewer, one per row"
-            )
-        if names is not None and len(names) != count:
-            raise InputError(f"{len(names)} names for {count} spectra; give one for each")
-        if wavelengths is not None and np.shape(wavelengths := np.asarray(wavelengths, float)) != (bands,):
-            raise InputError(f"{wavelengths.size} wavelengths for {bands} bands; give one for each")
         kinds = tuple(kind_named(name) for name in names or [""] * count)
-        is_rgb = checked == "brightfield" and bands == 3 and wavelengths is None
+        is_rgb = is_colour(checked, bands, wavelengths)
         found = identify(rows, kinds, checked, wavelengths=wavelengths, is_rgb=is_rgb, given=names)
         found.sort(key=lambda identity: identity.index)  # the caller's order stands
-        baseline = Reference(checked, offset, white).baseline(bands)
+        baseline = Reference.given(checked, offset, white).baseline(bands)
         return cls(
             modality=checked,
             spectra=rows / rows.max(axis=1, keepdims=True),
@@ -161,35 +155,35 @@ class Model:
         from dyesplit.result import solve
 
         image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
-        reference = Reference(self.modality, offset, white, band_axis)
+        reference = Reference.given(self.modality, offset, white, band_axis)
         model = self.adapted_to(image, reference.baseline(len(image)))
         return solve(model, reference.evened(image), checked_mask(mask, image), progress or silent)
 
     @single_threaded_blas()
     def adapted_to(self, image: xr.DataArray, baseline: Array | None = None) -> Model:
-        """This model with the given offset or white level, or the image's if its blank area contradicts ours."""
+        """This model with the given offset or white level, or the image's if that contradicts ours."""
         check_bands(image, self.spectra.shape[1], self.wavelengths, "the model")
         if baseline is not None:
             return replace(self, baseline=baseline)
         if self.blank is None and self.baseline is not None:
             return self
-        canvas = draw(image, self.modality).canvas()
-        try:
-            own = calibrate(canvas, self.modality, excluded=dict(self.excluded), is_rgb=self.is_rgb)
-        except InputError:  # nothing to measure, as in a tile outside the scan: its flags will say so
+        canvas = draw(image, self.modality, ignored=list(self.excluded), places=PLACES)
+        own = calibrate_if_possible(canvas, self.modality, excluded=self.excluded, is_rgb=self.is_rgb)
+        if own is None:  # the flags will say so
             return self if self.baseline is not None else replace(self, baseline=np.ones(len(image)))
-        model = self
-        ceiling = own.ceiling if np.nanmax(canvas.peak) > self.ceiling else min(own.ceiling, self.ceiling)
-        if ceiling != self.ceiling:
-            model = replace(model, ceiling=ceiling)
+        passes_ceiling = (canvas.peak > self.ceiling).any()
+        ceiling = own.ceiling if passes_ceiling else min(own.ceiling, self.ceiling)
+        model = self if ceiling == self.ceiling else replace(self, ceiling=ceiling)
         if self.baseline is None or self.blank is None:
             return replace(model, baseline=own.baseline)
-        if not all(differs(own, level, self.modality) for level in (self.baseline, self.blank)):
+        deviation = 0 if self.read is None else float(np.sqrt(self.read[self.used]).mean()) / canvas.binning
+        if not own.contradicts(self.baseline, self.blank, deviation=deviation):
             return model
         word = "offset" if self.modality == "fluorescence" else "white level"
+        old, new = (level[self.used].mean() for level in (self.baseline, own.baseline))
         note = (
-            f"This image's blank area contradicts the model's {word} (mean {self.baseline[self.used].mean():.4g}), "
-            f"so its own was used (mean {own.baseline[self.used].mean():.4g})."
+            f"This image's blank area contradicts the model's {word} (mean {old:.4g}), "
+            f"so its own was used (mean {new:.4g})."
         )
         return replace(model, baseline=own.baseline, blank=own.blank, notes=(*self.notes, note))
 
@@ -199,19 +193,38 @@ class Model:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Model:
+        """Read what `save` wrote, in this version or an earlier one."""
         return cls(**model_file.load(path))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "judge": model_file.Judged(self.verdicts)}
 
     def __repr__(self) -> str:
-        return f"<Model: {self.modality}, {self.spectra.shape[1]} bands, {self.method}: {', '.join(self.names) or 'no dye'}>"
+        found = ", ".join(self.names) or "no dye"
+        return f"<Model: {self.modality}, {self.spectra.shape[1]} bands, {self.method}: {found}>"
 
 
-def differs(own: Calibration, level: Array, modality: Modality) -> bool:
-    """Whether an image's emptiest part shows that `level` is not its offset or white level."""
-    shift = signal_from_raw(own.blank[own.used], modality, level[own.used])
-    return contradicts(shift, own.has_blank, np.sqrt(own.noise.read), modality)
+def _labelled(
+    spectra: Any, names: Sequence[str] | None, wavelengths: Any
+) -> tuple[Array, list[str] | None, Array | None]:
+    """Checked rows, names and wavelengths, the last two from a mapping or DataArray unless they are given."""
+    if isinstance(spectra, Mapping):
+        names, spectra = list(spectra) if names is None else names, list(spectra.values())
+    elif isinstance(spectra, xr.DataArray):
+        if names is None and "component" in spectra.coords:
+            names = spectra["component"].values.ravel().tolist()
+        wavelengths = band_values(spectra, "wavelength") if wavelengths is None else wavelengths
+    rows = checked_spectra(spectra, "the spectra")
+    count, bands = rows.shape
+    if count > min(bands, limits.MAX_COMPONENTS):
+        raise InputError(
+            f"cannot separate {count} components with {bands} bands (the limit is {limits.MAX_COMPONENTS}); "
+            "give fewer, one per row"
+        )
+    listed = None if names is None else [names] if isinstance(names, str) else list(map(str, names))
+    if listed is not None and len(listed) != count:
+        raise InputError(f"{len(listed)} names for {count} spectra; give one for each")
+    return rows, listed, None if wavelengths is None else checked_wavelengths(wavelengths, bands)
 
 
 def kind_named(name: str) -> Kind:

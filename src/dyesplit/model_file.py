@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from pathlib import Path
@@ -15,13 +17,14 @@ from dyesplit.errors import InputError
 from dyesplit.identify.verdict import Verdict
 from dyesplit.io.write import write_text
 from dyesplit.maps import SOLVERS
-from dyesplit.vocabulary import Kind, Modality
+from dyesplit.vocabulary import Array, Kind, Modality
 
 if TYPE_CHECKING:
     from dyesplit.model import Model
 
 FORMAT_VERSION = 1
-PER_BAND = ("weights", "baseline", "blank", "gain", "read", "wavelengths", "excitation")
+LEVELS = ("weights", "baseline", "blank", "gain", "read")
+PER_BAND = (*LEVELS, "wavelengths", "excitation")
 PER_COMPONENT = ("names", "kinds", "colours", "candidates", "signed", "verdicts")
 
 
@@ -53,9 +56,9 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
             return _fields(content)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from error
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(
-            f"{path} is damaged or not a dyesplit model ({error!r}); give a model.json"
+            f"{path} is damaged or not a dyesplit model ({error!r:.100}); give a model.json"
         ) from error
     raise InputError(
         f"{path} has format version {version}, past {FORMAT_VERSION}; upgrade dyesplit to open it"
@@ -66,7 +69,7 @@ def _plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so those become null."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
@@ -74,40 +77,55 @@ def _plain(value: Any) -> Any:
 
 
 def _fields(content: dict[str, Any]) -> dict[str, Any]:
-    arrays = {
-        key: None if content[key] is None else np.array(content[key], float) for key in (*PER_BAND, "scree")
-    }
-    count, bands = len(content["names"]), len(content["weights"])
-    spectra = np.array(content["spectra"], float).reshape(count, bands)
-    wrong = [key for key in PER_BAND if content[key] is not None and np.shape(content[key]) != (bands,)]
-    wrong += [key for key in PER_COMPONENT if len(content[key]) != count]
-    wrong += [
-        key
-        for key in ("spectra", *PER_BAND[:5])
-        if content[key] and not np.isfinite(np.array(content[key], float)).all()
-    ]
-    choices = (("modality", get_args(Modality)), ("solver", SOLVERS), ("kinds", get_args(Kind)))
-    wrong += [key for key, allowed in choices if not np.isin(content[key], allowed).all()]
-    if wrong:
-        raise ValueError(f"bad {', '.join(wrong)}")
-    verdicts = tuple(
-        Verdict(
-            each["reliable"],
-            each["reason"],
-            float(np.array(each["degrees"], float)),
-            np.array(each["low"], float),
-            np.array(each["high"], float),
-        )
-        for each in content["verdicts"]
-    )
-    return {
-        **arrays,
-        **{key: content[key] for key in ("modality", "is_rgb", "solver", "method", "settings")},
+    shape = len(content["names"]), len(content["weights"])
+    found: dict[str, Any] = {
+        **{key: None if content[key] is None else _floats(content[key]) for key in (*PER_BAND, "scree")},
         **{key: tuple(map(str, content[key])) for key in ("names", "kinds", "colours", "notes")},
-        "spectra": spectra,
-        "candidates": tuple(map(tuple, content["candidates"])),
-        "signed": np.array(content["signed"], bool),
-        "ceiling": float(content["ceiling"] or np.inf),
-        "excluded": {int(band): reason for band, reason in content["excluded"].items()},
-        "judge": Judged(verdicts),
+        **{key: str(content[key]) for key in ("modality", "solver", "method")},
+        "spectra": _floats(content["spectra"]) if content["spectra"] else np.zeros((0, shape[1])),
+        "candidates": tuple(tuple(map(str, names)) for names in content["candidates"]),
+        "signed": np.array(content["signed"], bool).ravel(),
+        "ceiling": np.inf if content["ceiling"] is None else float(content["ceiling"]),
+        "excluded": {int(band): str(reason) for band, reason in content["excluded"].items()},
+        "is_rgb": bool(content["is_rgb"]),
+        "settings": dict(content["settings"]),
+        "verdicts": tuple(map(_verdict, content["verdicts"])),
     }
+    if wrong := [key for key, is_sound in _checks(found, *shape) if not is_sound]:
+        raise ValueError(f"bad {', '.join(dict.fromkeys(wrong))}")
+    found["judge"] = Judged(found.pop("verdicts"))
+    return found
+
+
+def _floats(values: Any) -> Array:
+    """Null becomes NaN."""
+    return np.array(values, float)
+
+
+def _verdict(saved: dict[str, Any]) -> Verdict:
+    reliable = None if saved["reliable"] is None else bool(saved["reliable"])
+    degrees, low, high = (_floats(saved[key]) for key in ("degrees", "low", "high"))
+    return Verdict(reliable, str(saved["reason"]), degrees.item(), low, high)
+
+
+def _checks(found: dict[str, Any], count: int, bands: int) -> Iterator[tuple[str, Any]]:
+    """Each field's name, and whether it keeps a rule."""
+    for key in PER_BAND:
+        yield key, found[key] is None or found[key].shape == (bands,)
+    for key in PER_COMPONENT:
+        yield key, len(found[key]) == count
+    for key in ("spectra", *LEVELS):
+        yield key, found[key] is None or np.isfinite(found[key]).all()
+    for key in ("weights", "gain", "read"):
+        yield key, found[key] is None or (found[key] >= 0).all()
+    yield "spectra", found["spectra"].shape == (count, bands)
+    yield "weights", found["weights"].any()
+    yield "scree", found["scree"] is None or found["scree"].ndim == 1
+    yield "modality", found["modality"] in get_args(Modality)
+    yield "solver", found["solver"] in SOLVERS
+    yield "names", len(set(found["names"])) == count
+    yield "kinds", set(found["kinds"]) <= set(get_args(Kind))
+    yield "colours", all(re.fullmatch("#[0-9a-fA-F]{6}", colour) for colour in found["colours"])
+    yield "excluded", set(found["excluded"]) <= set(range(bands))
+    yield "is_rgb", bands == 3 or not found["is_rgb"]
+    yield "verdicts", all(each.low.shape == each.high.shape == (bands,) for each in found["verdicts"])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,21 +13,22 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import limits
+from dyesplit.blockwise import maps_and_flags, per_band
 from dyesplit.errors import InputError
 from dyesplit.identify.verdict import Verdict
-from dyesplit.io.write import refuse_existing, write_maps, write_spectra
-from dyesplit.maps import Flag, MapSolver
+from dyesplit.io.write import Chunk, ModelFiles, refuse_existing, write_maps, write_spectra
 from dyesplit.model import Model
-from dyesplit.physics.colour import true_colour
+from dyesplit.physics.colour import guessed_wavelengths, lamp_spectrum, true_colour
 from dyesplit.physics.density import average_optical_density
 from dyesplit.physics.signal import raw_from_signal, signal_from_raw
-from dyesplit.vocabulary import Array, Kind, Progress
+from dyesplit.vocabulary import Array, Kind, Progress, silent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Components = int | str | Iterable[int | str] | None
-GLANCE_PIXELS = 2**18
+GLANCE_PIXELS = 2**18  # that an average over the image is taken from
+RENDERED_VALUES = 4 * limits.OWN_MAPS_VALUES  # pixels times bands that true colour is made of, at most
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,15 +83,11 @@ class Result:
 
     @property
     def residual(self) -> xr.DataArray:
-        """(band, ..., y, x): the signal that the components leave. It is 0 in left-out bands and flagged pixels."""
+        """(band, ..., y, x): the signal that is unexplained; 0 in left-out bands and flagged pixels."""
         model = self.model
-        left = partial(
-            _residual,
-            model.spectra,
-            model.used,
-            partial(signal_from_raw, modality=model.modality, baseline=self._baseline),
-        )
-        return self._per_band(left, self.image, self.maps, self.flags).rename("residual")
+        to_signal = partial(signal_from_raw, modality=model.modality, baseline=self._baseline)
+        left = partial(_residual, model.spectra, model.used, to_signal)
+        return self._per_band("residual", left, self.image, self.maps, self.flags)
 
     def cube(self, components: Components = None, *, light: Any = None) -> xr.DataArray:
         """The (band, ..., y, x) image that these components, by default the dyes, would give alone.
@@ -101,27 +97,24 @@ class Result:
         """
         rows, modality = self._rows(components), self.model.modality
         level = np.zeros(len(self.image)) if modality == "fluorescence" else self._light(light)
-
-        def alone(maps: Array) -> Array:
-            return raw_from_signal(_mixed(self.model.spectra[rows], maps[rows]), modality, level)
-
-        return self._per_band(alone, self.maps).rename("cube")
+        alone = partial(
+            _alone, self.model.spectra, rows, partial(raw_from_signal, modality=modality, baseline=level)
+        )
+        return self._per_band("cube", alone, self.maps)
 
     def true_colour(self, components: Components = None, *, light: Any = "D65") -> Array:
         """Those stains alone as (..., y, x, 3) 8-bit sRGB. `light` is as for `cube`, or "measured"."""
         model = self.model
         if model.modality != "brightfield":
             raise InputError("true colour is for brightfield; use plot() to see fluorescence")
-        if self.image.size > 4 * limits.OWN_MAPS_VALUES:
+        if self.image.size > RENDERED_VALUES:
             raise InputError("the image is too large to render whole; take a part with isel(y=..., x=...)")
-        if light is None or (isinstance(light, str) and light.lower() == "measured"):
-            light = self._baseline
-        bands = model.used if model.wavelengths is not None else np.ones_like(model.used)
+        bands, wavelengths = np.ones_like(model.used), None
+        if model.wavelengths is not None and np.isfinite(model.wavelengths[model.used]).any():
+            bands, wavelengths = model.used, model.wavelengths[model.used]
         transmittance = self.cube(components, light=np.ones(len(bands))).values[bands]
-        wavelengths = None if model.wavelengths is None else model.wavelengths[bands]
-        return true_colour(
-            transmittance, wavelengths, light if isinstance(light, str) else self._light(light)[bands]
-        )
+        is_named = isinstance(light, str) and not _is_measured(light)
+        return true_colour(transmittance, wavelengths, light if is_named else self._light(light)[bands])
 
     def optical_density(self) -> Array:
         """The share of the light that each component takes, from 0 to 1 (Begelman 2009, eq. 8)."""
@@ -133,28 +126,50 @@ class Result:
         )
 
     def isel(self, **indexers: Any) -> Result:
-        """A plane or window, as `DataArray.isel` takes it."""
-        classes = None
-        if self.classification is not None:
-            classes = self.flags.copy(data=self.classification).isel(indexers).values
+        """A plane or window, as `DataArray.isel` takes it. A single row or column keeps both y and x."""
+        if wrong := indexers.keys() - set(self.flags.dims):
+            axes = ", ".join(map(str, self.flags.dims))
+            raise InputError(f"cannot select along {min(wrong)}; choose from {axes}")
+        plane: dict[str, Any] = {axis: indexers[axis] for axis in ("y", "x") if axis in indexers}
+        plane = {axis: [at] if isinstance(at, int | np.integer) else at for axis, at in plane.items()}
+        indexers |= plane
         image, maps, flags = (each.isel(indexers) for each in (self.image, self.maps, self.flags))
-        return replace(self, image=image, maps=maps, flags=flags, mask=None, classification=classes)
+        mask, classes = self.mask, self.classification
+        if mask is not None:
+            mask = xr.Variable(("y", "x"), mask).isel(plane).values
+        if classes is not None:
+            classes = xr.Variable(self.flags.dims, classes).isel(indexers).values
+        return Result(self.model, image, maps, flags, mask, classes)
 
-    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(
+        self, folder: str | PathLike[str], *, overwrite: bool = False, progress: Progress | None = None
+    ) -> None:
         """Write <name>.ome.tif (maps and flags), spectra.csv and model.json into a folder."""
-        maps, spectra, model = (
-            Path(folder, name)
-            for name in (f"{self.image.name or 'maps'}.ome.tif", "spectra.csv", "model.json")
-        )
+        files = ModelFiles.at(Path(folder))
+        maps = Path(folder, Path(f"{self.image.name or 'maps'}.ome.tif").name)
         if "source" in self.image.attrs and maps.resolve() == Path(self.image.attrs["source"]).resolve():
             raise InputError(f"{maps} is the input image; save into another folder")
         if not overwrite:
-            refuse_existing([maps, spectra, model])
+            refuse_existing([maps, files.spectra, files.model])
+        written = 0
+
+        def count(chunk: Chunk) -> None:
+            nonlocal written
+            written += chunk.flags.size
+            (progress or silent)("writing maps", written / self.flags.size)
+
+        colours = self.model.colours
         write_maps(
-            maps, self.maps, self.flags, colours=self.model.colours, units=self.units, overwrite=overwrite
+            maps,
+            self.maps,
+            self.flags,
+            colours=colours,
+            units=self.units,
+            overwrite=overwrite,
+            on_chunk=count,
         )
-        write_spectra(spectra, self.spectra)
-        self.model.save(model)
+        write_spectra(files.spectra, self.spectra)
+        self.model.save(files.model)
 
     def plot(self) -> Figure:
         """The spectra and maps in one figure."""
@@ -188,92 +203,55 @@ class Result:
             raise InputError(f"there is no component {error}; choose from {', '.join(self.names)}") from None
 
     def _light(self, light: Any) -> Array:
-        from dyesplit.physics.colour import guessed_wavelengths, lamp_spectrum
-
-        if light is None or (isinstance(light, str) and light.lower() == "measured"):
+        """The power in each band."""
+        if _is_measured(light):
             return self._baseline
-        if not isinstance(light, str):
-            if np.shape(light) != self._baseline.shape:
-                raise InputError(f"a light's spectrum needs {len(self.image)} values, one per band")
-            return np.asarray(light, float)
-        nm = self.model.wavelengths
-        lamp = lamp_spectrum(
-            light, guessed_wavelengths(len(self.image), self.model.is_rgb) if nm is None else nm
-        )
-        return np.asarray(lamp / lamp.max())
+        if isinstance(light, str):
+            nm, guess = self.model.wavelengths, guessed_wavelengths(len(self.image), self.model.is_rgb)
+            lamp = lamp_spectrum(light, guess if nm is None else np.where(np.isnan(nm), guess, nm))
+            return np.asarray(lamp / lamp.max())
+        if np.shape(light) != self._baseline.shape:
+            raise InputError(f"a light's spectrum needs {len(self.image)} values, one per band")
+        return np.asarray(light, float)
 
-    def _per_band(self, function: Any, *sources: xr.DataArray) -> xr.DataArray:
-        """A float32 image like ours, from a function of arrays that share our pixels, lazily if they are."""
-        if not self.maps.chunks:
-            return self.image.copy(data=function(*(source.values for source in sources)))
-        import dask.array as da
+    def _per_band(self, name: str, function: Callable[..., Array], *sources: xr.DataArray) -> xr.DataArray:
+        """An image like ours, from a function of arrays that share its pixels."""
+        values = per_band(function, len(self.image), *(source.data for source in sources))
+        return xr.DataArray(values, self.image.coords, self.image.dims, name, dict(self.flags.attrs))
 
-        pixels = tuple(range(self.flags.ndim))
-        arguments = [
-            item for i, s in enumerate(sources) for item in (s.data, (f"own{i}", *pixels)[-s.ndim :])
-        ]
-        meta = np.empty((0,) * self.image.ndim, np.float32)
-        lazy = da.blockwise(
-            function,
-            ("band", *pixels),
-            *arguments,
-            new_axes={"band": len(self.image)},
-            concatenate=True,
-            meta=meta,
-        )
-        return self.image.copy(data=lazy)
+
+def solve(model: Model, image: xr.DataArray, mask: Array | None, progress: Progress) -> Result:
+    """Apply a model that is already adapted to the image."""
+    progress("maps", 0.0)
+    maps, flags = maps_and_flags(model.map_solver, len(model.names), image.data, mask)
+    progress("maps", 1.0)
+    coords = {name: coord for name, coord in image.coords.variables.items() if "band" not in coord.dims}
+    attrs = {key: value for key, value in image.attrs.items() if key == "pixel_size_um"}
+    named, dims = {"component": np.array(model.names, str), **coords}, image.dims[1:]
+    return Result(
+        model,
+        image,
+        xr.DataArray(maps, named, ("component", *dims), "maps", attrs | {"units": model.units}),
+        xr.DataArray(flags, coords, dims, "flags", attrs),
+        mask,
+    )
+
+
+def _is_measured(light: Any) -> bool:
+    return light is None or (isinstance(light, str) and light.lower() == "measured")
 
 
 def _mixed(spectra: Array, maps: Array) -> Array:
     return np.tensordot(spectra.T.astype(np.float32), maps, 1)
 
 
-def _residual(spectra: Array, used: Array, to_signal: Any, raw: Array, maps: Array, flags: Array) -> Array:
+def _alone(spectra: Array, rows: list[int], to_raw: Callable[[Array], Array], maps: Array) -> Array:
+    return to_raw(_mixed(spectra[rows], maps[rows]))
+
+
+def _residual(
+    spectra: Array, used: Array, to_signal: Callable[[Array], Array], raw: Array, maps: Array, flags: Array
+) -> Array:
     left: Array = to_signal(raw) - _mixed(spectra, maps)
     left[~used], left[:, flags != 0] = 0, 0
     return left
-
-
-def solve(model: Model, image: xr.DataArray, mask: Array | None, progress: Progress) -> Result:
-    """Apply a model that is already adapted to the image."""
-    solver, count = model.map_solver, len(model.names)
-    progress("maps", 0.0)
-    if image.chunks:
-        import dask.array as da
-
-        data = image.data.rechunk({0: -1})
-        inside = None if mask is None else da.from_array(mask, data.chunks[-2:], name=False)
-        meta = np.empty((0,) * data.ndim, np.float32)
-        both = da.map_blocks(_masked, data, inside, solver, chunks=((count,), *data.chunks[1:]), meta=meta)
-        maps = both.map_blocks(itemgetter(0), meta=meta)
-        flags = both.map_blocks(_flags_of, chunks=((1,), *data.chunks[1:]), meta=meta.astype(np.uint8))[0]
-    else:
-        maps, flags = _masked(image.data, mask, solver)
-    progress("maps", 1.0)
-    coords = {name: coord.variable for name, coord in image.coords.items() if "band" not in coord.dims}
-    attrs = {key: image.attrs[key] for key in ("pixel_size_um",) if key in image.attrs}
-    return Result(
-        model,
-        image,
-        xr.DataArray(
-            maps,
-            {"component": np.array(model.names, str), **coords},
-            ("component", *image.dims[1:]),
-            "maps",
-            attrs | {"units": model.units},
-        ),
-        xr.DataArray(flags, coords, image.dims[1:], "flags", attrs),
-        mask,
-    )
-
-
-def _masked(pixels: Array, mask: Array | None, solver: MapSolver) -> tuple[Array, Array]:
-    maps, flags = solver(pixels)
-    if mask is not None:
-        np.copyto(maps, 0, where=~mask)
-        np.bitwise_or(flags, np.uint8(Flag.MASKED), out=flags, where=~mask)
-    return maps, flags
-
-
-def _flags_of(both: tuple[Array, Array]) -> Array:
-    return both[1][None]

@@ -13,11 +13,12 @@ from dyesplit.vocabulary import Array, Kind
 
 RELIABLE_DEGREES = 4.5
 LEAST_DEGREES, LEAST_BAND = 1.0, 0.01  # errors that no trial shows, such as noise in the span
+GIVEN = "its spectrum was given"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reliable` is None where nothing was judged. The spectrum could lie from `low` to `high`, `degrees` away."""
+    """`reliable` is None if nothing was judged. The spectrum may lie from `low` to `high`, `degrees` away."""
 
     reliable: bool | None
     reason: str
@@ -27,7 +28,7 @@ class Verdict:
 
 
 def unjudged(spectra: Array, method: str) -> tuple[Verdict, ...]:
-    reason = "its spectrum was given" if method == "known" else f"the method {method} gives no verdict"
+    reason = GIVEN if method == "known" else f"the method {method} gives no verdict"
     return tuple(Verdict(None, reason, np.nan, spectrum, spectrum) for spectrum in spectra)
 
 
@@ -35,38 +36,37 @@ def judge(
     spectra: Array, names: Sequence[str], kinds: Sequence[Kind], doubts: Sequence[Doubt], named: bool
 ) -> tuple[Verdict, ...]:
     """Put a method's doubts, one per spectrum and in the same bands, into figures and words."""
-    verdicts, remedy = [], "add a control" if named else "name the dyes, or add a control"
+    verdicts = []
     for spectrum, name, kind, doubt in zip(spectra, names, kinds, doubts, strict=True):
-        rivals = np.vstack([spectrum, doubt.rivals])
-        degrees = max(float(spectral_angle(spectrum, rival)) for rival in rivals)
-        least = LEAST_BAND * (spectrum != 0) * bool(len(doubt.rivals))
-        degrees = float(np.hypot(degrees, LEAST_DEGREES * least.any()))
-        rivals = rivals * ((rivals @ spectrum) / np.vecdot(rivals, rivals).clip(1e-30))[:, None]
+        degrees, low, high = _uncertainty(spectrum, doubt.rivals)
         reliable = degrees <= RELIABLE_DEGREES and not doubt.faint
+        remedy = "add a control" if named else "name the dyes, or add a control"
         if kind == "artifact":
             reason = f"{name} is not a dye; it is set apart so that it stays out of the dyes' maps"
         elif not len(doubt.rivals):
-            reason = "its spectrum was given"
+            reason = GIVEN
         elif reliable:
             reason = f"the image fixes its spectrum to about {degrees:.1f} degrees"
         elif doubt.faint:
             reason = f"{name} barely stands above the noise: collect more light, or ask for fewer dyes"
         elif doubt.never_without is not None:
-            reason = (
-                f"{name} never appears without {names[doubt.never_without]}: name the dyes, or add a control"
-            )
+            reason = f"{name} never appears without {names[doubt.never_without]}: {remedy}"
         else:
             reason = (
                 f"spectra up to {degrees:.0f} degrees from that of {name} explain the image as well: "
-                f"fit more images together, {'or ' * named}{remedy}"
+                f"fit more images together, {'or ' if named else ''}{remedy}"
             )
-        verdicts.append(
-            Verdict(
-                reliable,
-                reason,
-                degrees,
-                rivals.min(axis=0) - np.minimum(least, spectrum.clip(0)),
-                rivals.max(axis=0) + least,
-            )
-        )
+        verdicts.append(Verdict(reliable, reason, degrees, low, high))
     return tuple(verdicts)
+
+
+def _uncertainty(spectrum: Array, rivals: Array) -> tuple[float, Array, Array]:
+    """The angle to the farthest rival, and the band that holds them all once scaled to match."""
+    if not len(rivals):
+        return 0.0, spectrum, spectrum
+    rivals = np.vstack([spectrum, rivals])
+    farthest = max(float(spectral_angle(spectrum, rival)) for rival in rivals)
+    rivals *= (rivals @ spectrum / np.vecdot(rivals, rivals).clip(1e-30))[:, None]
+    least = LEAST_BAND * (spectrum != 0)
+    low, high = rivals.min(axis=0) - np.minimum(least, spectrum.clip(0)), rivals.max(axis=0) + least
+    return float(np.hypot(farthest, LEAST_DEGREES)), low, high

@@ -13,74 +13,90 @@ from dyesplit.vocabulary import Array, Modality
 EMPTIEST = 0.01  # share of the image that is taken as its emptiest part
 BLANK_SHARE = 0.03  # a true blank covers at least this much of the image,
 GLASS_RIPPLE = 0.008  # to within the noise or, on a slide, this density
-OTHER_LAMP = 0.02  # density by which glass must differ to contradict a white level
 LIKE_SIGNAL = 6.0  # deviations of the image within which a colour could be its dyes'
-NEUTRAL_DEGREES = {"fluorescence": 3.0, "brightfield": 15.0}
+OTHER_LAMP = 0.02  # density by which glass must differ to contradict a white level,
+CHANCE = 4.0  # besides so many standard errors of its own level
+WIDE_BLANK = 400  # pixels of a blank that could not be a smooth spot of the specimen
+NEUTRAL_DEGREES = {"fluorescence": 3.0, "brightfield": 15.0}  # within which a change is alike in all bands
+OTHER_SCALE = 2.2  # density that only other units explain, such as 0 to 1 after 0 to 255
 
 
 @dataclass(frozen=True)
 class Emptiest:
-    """An image's emptiest part: its signal, whether it is a true blank, and the zero that it implies."""
+    """An image's emptiest part."""
 
     signal: Array
-    is_blank: bool
-    zero: Array
+    zero: Array  # the signal of no dye that it implies
+    pixels: int  # that `signal` is the mean of
+    blank_pixels: int  # that are like it, if it is a true blank, or else 0
+
+    @property
+    def is_blank(self) -> bool:
+        return self.blank_pixels > 0
+
+    def contradicts(self, zero: Array, dark_noise: float, pixel_noise: float, modality: Modality) -> bool:
+        """Whether this part shows that `zero` is not the image's.
+
+        Dyes only add signal, so a part that is emptier than zero is proof. A fuller one may be tissue,
+        unless it is wide, featureless and the same in every band.
+        """
+        shift = self.signal - zero
+        tolerance = OTHER_LAMP if modality == "brightfield" else dark_noise
+        tolerance = max(tolerance, CHANCE * pixel_noise / self.pixels**0.5)
+        if np.linalg.norm(np.minimum(shift, 0)) > tolerance * np.sqrt(len(shift) / 2):
+            return True
+        if modality == "brightfield" and shift.min() > OTHER_SCALE:
+            return True
+        is_neutral = np.degrees(np.arctan2(shift.std(), shift.mean())) < NEUTRAL_DEGREES[modality]
+        return bool(shift.mean() > tolerance and is_neutral and self.blank_pixels >= WIDE_BLANK)
 
 
 def find_emptiest(signal: Array, valid: Array, noise: Noise, modality: Modality, origin: Array) -> Emptiest:
     """`origin` is the raw level at which `signal` is 0."""
     side = bin_side(valid)
-    bins, whole = binned(signal, valid, side)
+    grid, whole = binned(signal, valid, side)
     if not whole.any():
-        side, bins, whole = 1, signal, valid
+        side, grid, whole = 1, signal, valid
+    bins = grid.reshape(len(grid), -1).compress(whole.ravel(), axis=1)
+    last = int(EMPTIEST * bins.shape[1])
     # Bins are ranked by their neighbours, so that their own noise cannot bias the level.
-    total = np.pad(np.where(whole, bins.sum(axis=0), 0), 1)
-    count = np.pad(whole, 1).astype(np.float32)
-    around = (_ring(total)[whole] + 1e-6 * total[1:-1, 1:-1][whole]) / (_ring(count)[whole] + 1e-6)
-    bins = bins[:, whole]
-    chosen = np.argpartition(around, last := int(EMPTIEST * len(around)))[: last + 1]
+    chosen = np.argpartition(_mean_of_neighbours(grid.sum(axis=0), whole), last)[: last + 1]
     level = bins[:, chosen].mean(axis=1, dtype=float)
 
+    unit = np.sqrt(noise.typical.mean()) / side  # of the noise in a bin
+    bins -= level[:, None].astype(np.float32)
+    bins /= np.float32(unit)
     ripple = GLASS_RIPPLE if modality == "brightfield" else 0
-    reach = (2 * noise.read / side**2 + ripple**2).sum()
-    centred = bins - level[:, None].astype(np.float32)
-    is_blank = bool(np.mean(np.vecdot(centred, centred, axis=0) <= reach) >= BLANK_SHARE)
-    if modality == "brightfield" or len(around) < 2:
-        return Emptiest(level, is_blank, level)
-    return Emptiest(level, is_blank, _offset(level + origin, centred, noise.typical / side**2) - origin)
+    reach = (2 * noise.read / side**2 + ripple**2).sum() / unit**2
+    alike = int(np.count_nonzero(np.einsum("bp,bp->p", bins, bins) <= reach))
+    zero = level
+    if modality == "fluorescence" and bins.shape[1] > 1:
+        zero = unit * _offset((level + origin) / unit, bins) - origin
+    return Emptiest(
+        level, zero, len(chosen) * side**2, alike * side**2 * (alike >= BLANK_SHARE * bins.shape[1])
+    )
 
 
-def _ring(padded: Array) -> Array:
-    rows = padded[:-2] + padded[1:-1] + padded[2:]
-    ring: Array = rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] - padded[1:-1, 1:-1]
-    return ring
+def _mean_of_neighbours(values: Array, whole: Array) -> Array:
+    """At each whole bin, the mean of the whole ones around it, or its own value if there are none."""
+    padded = np.zeros((2, whole.shape[0] + 2, whole.shape[1] + 2), np.float32)
+    padded[:, 1:-1, 1:-1] = np.where(whole, values, 0), whole
+    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    total, count = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:] - padded[:, 1:-1, 1:-1]
+    return np.asarray(np.where(count > 0, total / np.maximum(count, 1), values)[whole])
 
 
-def _offset(dark: Array, centred: Array, variance: Array) -> Array:
+def _offset(dark: Array, centred: Array) -> Array:
     """One offset for all bands, if what is left of the dark level looks like the image's own light.
 
-    Autofluorescence can reach every pixel, so the dark level is not always the offset. Where
-    the rest is unlike anything in the image, the bands have offsets of their own.
+    Autofluorescence can reach every pixel, so the dark level is not always the offset. Where the rest is
+    unlike anything in the image, the bands have offsets of their own. All is in units of the noise.
     """
-    unit = np.sqrt(variance.mean())
-    centred = (centred / np.float32(unit)).astype(float)
+    centred = centred.astype(float)
     spread = centred @ centred.T / centred.shape[1]
-    inverse = np.linalg.inv(spread + (1e-6 * spread.trace() / len(dark) + 1e-3) * np.eye(len(dark))) / unit**2
-    offset = min(inverse.sum(axis=0) @ dark / inverse.sum(), dark.min())
-    offset = max(offset, min(0, dark.min()))
+    ridge = 1e-6 * spread.trace() / len(dark) + 1e-3  # for images with no noise, or few pixels
+    inverse = np.linalg.inv(spread + ridge * np.eye(len(dark)))
+    likeliest = inverse.sum(axis=0) @ dark / inverse.sum()
+    offset = np.clip(likeliest, min(0, dark.min()), dark.min())
     glow = dark - offset
     return np.full_like(dark, offset) if glow @ inverse @ glow < LIKE_SIGNAL**2 else dark
-
-
-def contradicts(shift: Array, is_blank: bool, deviation: Array, modality: Modality) -> bool:
-    """Whether an image's emptiest part, `shift` above some zero, shows that zero to be another's.
-
-    Dyes only add signal, so a part that is emptier than zero is proof. A fuller one may be tissue,
-    unless it is featureless and the same in every band.
-    """
-    tolerance = OTHER_LAMP if modality == "brightfield" else deviation.mean()
-    if np.mean(np.minimum(shift, 0) ** 2) > tolerance**2 / 2:
-        return True
-    neutral = np.degrees(np.arctan2(shift.std(), shift.mean())) < NEUTRAL_DEGREES[modality]
-    other_scale = modality == "brightfield" and shift.min() > 1.5  # such as 0 to 1 after 0 to 255
-    return bool(shift.mean() > tolerance and neutral and (is_blank or other_scale))

@@ -2,49 +2,84 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from dyesplit.errors import InputError
-from dyesplit.physics.baseline import find_emptiest
-from dyesplit.physics.defects import clipping_level, hot_pixels
-from dyesplit.physics.noise import Noise, measure_noise
+from dyesplit.kernels import grain_for, in_parallel, kernel
+from dyesplit.physics.baseline import GLASS_RIPPLE, OTHER_LAMP, Emptiest, find_emptiest
+from dyesplit.physics.binning import bin_side, binned
+from dyesplit.physics.canvas import Canvas
+from dyesplit.physics.defects import dead_bands
+from dyesplit.physics.noise import Noise
+from dyesplit.physics.screening import Screened, screen_fluorescence, screen_slide
 from dyesplit.physics.signal import raw_from_signal, signal_from_raw
 from dyesplit.vocabulary import Array, Modality
 
-OPAQUE = 1.8  # density past which stray light breaks Beer-Lambert
-ONLY_NOISE = 10.0  # a band of a slide is left out at so many times the median noise,
-LOUD = 0.05  # if that is also more than this density
-CLEAR_OF_ZERO = 5.0  # deviations by which an offset stands above 0 where 0 means "not scanned"
 TINTED = 0.06  # density between red, green and blue past which the palest part is tissue, not glass
-
-
-@dataclass(frozen=True)
-class Canvas:
-    """Raw pixels side by side. Each is the mean of `binning` x `binning` pixels of an image."""
-
-    raw: Array  # (band, y, x), float32; NaN between patches
-    peak: Array  # (y, x): the highest value in any band of those pixels
-    has_empty: Array  # (y, x): one of them is 0 in every band
-    inside: Array  # (y, x): within the user's mask
-    binning: int
-    full_scale: float  # the most that the file can hold
+CLEAR_OF_NOISE = 7.0  # deviations
+FAR_WHITER = 0.3  # no tissue's palest part is this much denser than its glass in every band
 
 
 @dataclass(frozen=True)
 class Calibration:
     """`signal` and `noise` hold the used bands only; `baseline` and `blank`, raw levels, hold all."""
 
-    signal: Array
+    modality: Modality
+    binning: int
+    screened: Screened
     valid: Array
-    noise: Noise
-    used: Array
     excluded: dict[int, str]
     baseline: Array
     blank: Array
     has_blank: bool
-    ceiling: float
+    evidence: Emptiest  # the emptiest part that cannot be padding
+
+    @property
+    def used(self) -> Array:
+        return self.screened.used
+
+    @property
+    def ceiling(self) -> float:
+        return self.screened.ceiling
+
+    @cached_property
+    def noise(self) -> Noise:
+        return self.screened.noise.shifted(self._rough_signal(self.baseline))
+
+    @cached_property
+    def signal(self) -> Array:
+        """(used band, y, x), and 0 where not valid. It takes the rough signal's memory."""
+        signal, zero = self.screened.signal, self._rough_signal(self.baseline)
+        rows, valid = signal.reshape(len(signal), -1), self.valid.ravel()
+        in_parallel(lambda a, b: _lower(rows[a:b], zero[a:b], valid), len(rows), grain=grain_for(valid.size))
+        return signal
+
+    def shows_signal(self) -> bool:
+        """Whether anything stands clear of the noise."""
+        side = bin_side(self.valid)
+        means, whole = binned(self.signal, self.valid, side)
+        ripple = GLASS_RIPPLE if self.modality == "brightfield" else 0
+        deviation = np.sqrt(self.noise.typical.sum()) / side + ripple * len(means)
+        return bool(not whole.any() or means.sum(axis=0)[whole].max() > CLEAR_OF_NOISE * deviation)
+
+    def contradicts(self, *levels: Array, deviation: float = 0) -> bool:
+        """Whether the image's emptiest part shows that none of these raw levels is its baseline.
+
+        `deviation` is a pixel's noise, where more is known of it than a small image can show.
+        """
+        own = float(np.sqrt(self.noise.read).mean())
+        zeros = map(self._rough_signal, levels)
+        return all(self.evidence.contradicts(zero, own, max(own, deviation), self.modality) for zero in zeros)
+
+    def _rough_signal(self, raw: Array) -> Array:
+        level = self.screened.level
+        if self.modality == "brightfield":  # in full, since another scale may lie past the densest signal
+            return np.asarray(np.log10(level / raw[self.used].clip(1e-30)), np.float32)
+        return signal_from_raw(raw[self.used], self.modality, level)
 
 
 def calibrate(
@@ -52,93 +87,91 @@ def calibrate(
     modality: Modality,
     *,
     baseline: Array | None = None,
-    excluded: dict[int, str] | None = None,
+    excluded: Mapping[int, str] | None = None,
     is_rgb: bool = False,
 ) -> Calibration:
     """Find bad bands and pixels, the noise and, unless given, the offset or white level."""
-    excluded = _dead_bands(canvas) | (excluded or {})
+    excluded = {**dead_bands(canvas, modality), **(excluded or {})}
     used = np.array([band not in excluded for band in range(len(canvas.raw))])
     if used.sum() < 2:
         raise InputError("fewer than two bands hold a measurement; check the image and its bands")
-    raw = canvas.raw if used.all() else canvas.raw[used]
-    valid = np.isfinite(raw.sum(axis=0))
-    ceiling = np.inf
-    if modality == "fluorescence":
-        ceiling = min(canvas.full_scale, clipping_level(canvas.peak[valid]))
-        valid = _narrowed(valid, canvas.peak < ceiling)
-    scanned = _narrowed(valid, ~canvas.has_empty)
-
-    # A rough level first, since the noise depends on the signal and the true level on the noise.
-    level = _rough_level(raw, scanned, modality)
-    signal = signal_from_raw(raw, modality, level)
-    if not valid.all():
-        np.copyto(signal, 0, where=~valid)
-    valid = _narrowed(valid, ~hot_pixels(signal, 1 if modality == "fluorescence" else -1))
-    scanned = _narrowed(valid, scanned)
-    noise = measure_noise(signal, scanned)
-    if modality == "brightfield":
-        sound = noise.typical <= max(ONLY_NOISE**2 * np.median(noise.typical), LOUD**2)
-        if not sound.all():
-            excluded |= dict.fromkeys(np.flatnonzero(used)[~sound].tolist(), "only noise")
-            used[used], signal, level, noise = sound, signal[sound], level[sound], noise[sound]
-        valid = _narrowed(scanned, signal.max(axis=0) < OPAQUE)
-    elif np.median(level - CLEAR_OF_ZERO * canvas.binning * np.sqrt(noise.read)) > 0:
-        valid = scanned
-    elif (valid != scanned).any():
-        noise = measure_noise(signal, valid)
-
-    if not (inside := valid & canvas.inside).any():
+    screened = (screen_fluorescence if modality == "fluorescence" else screen_slide)(canvas, used)
+    excluded |= dict.fromkeys(np.flatnonzero(used & ~screened.used).tolist(), "only noise")
+    valid, white, inside = screened.valid, screened.white, canvas.inside
+    if not (valid & inside).any():
         raise InputError(
             "no pixel can be used: all are missing or outside the mask; check the image and mask"
         )
-    emptiest = find_emptiest(signal, inside, noise, modality, level)
-    if not emptiest.is_blank and not canvas.inside.all():  # masks are often drawn round the specimen
-        emptiest = find_emptiest(signal, valid, noise, modality, level)
-    blank, found = (raw_from_signal(s, modality, level) for s in (emptiest.signal, emptiest.zero))
-    if is_rgb and not emptiest.is_blank and np.ptp(np.log10(found)) > TINTED:
-        found[:] = found.max()  # scanners are white-balanced, and white is at least this bright
-    found = found if baseline is None else baseline[used]
 
-    shift = signal_from_raw(found, modality, level)
-    signal -= shift[:, None, None]
-    np.copyto(signal, 0, where=~inside)
-    levels = np.full((2, len(used)), float(np.median(found)))
-    levels[:, used] = found, blank
-    baseline = levels[0] if baseline is None else baseline
+    if white is not None and (valid & inside & ~white).any():
+        evidence = emptiest = _emptiest(screened, valid & ~white, inside, modality)
+        if _is_padding(canvas, screened, evidence, is_rgb):
+            valid = valid & ~white
+        else:
+            emptiest = _emptiest(screened, valid, inside, modality)
+    else:
+        evidence = emptiest = _emptiest(screened, valid, inside, modality)
+
+    def in_every_band(signal: Array) -> Array:
+        raw = raw_from_signal(signal, modality, screened.level)
+        levels = np.full(len(used), np.median(raw), float)
+        levels[screened.used] = raw
+        return levels
+
+    if baseline is None:
+        baseline = in_every_band(emptiest.zero)
+        if is_rgb and not emptiest.is_blank and _is_tinted(baseline):
+            baseline[:] = baseline.max()  # scanners are white-balanced, and white is at least this bright
+    blank = in_every_band(emptiest.signal)
     return Calibration(
-        signal, inside, noise.shifted(shift), used, excluded, baseline, levels[1], emptiest.is_blank, ceiling
+        modality,
+        canvas.binning,
+        screened,
+        valid & inside,
+        excluded,
+        baseline,
+        blank,
+        emptiest.is_blank,
+        evidence,
     )
 
 
-def _narrowed(valid: Array, also: Array) -> Array:
-    """Pixels that meet both conditions, unless that leaves none to work with."""
-    both: Array = valid & also
-    return both if both.any() else valid
+def calibrate_if_possible(
+    canvas: Canvas, modality: Modality, *, excluded: Mapping[int, str], is_rgb: bool = False
+) -> Calibration | None:
+    """None for an image with nothing to measure, such as a tile outside the scan."""
+    peak = canvas.peak[np.isfinite(canvas.peak)]
+    if not ((peak != 0) & (peak < canvas.full_scale if modality == "fluorescence" else True)).any():
+        return None
+    try:
+        return calibrate(canvas, modality, excluded=excluded, is_rgb=is_rgb)
+    except InputError:
+        return None
 
 
-def _dead_bands(canvas: Canvas) -> dict[int, str]:
-    """Bands that never vary, unless the whole image is like that."""
-    pixels = canvas.raw.reshape(len(canvas.raw), -1)
-    glance = pixels[:, :: 1 + pixels.shape[1] // 499][
-        :, ~canvas.has_empty.ravel()[:: 1 + pixels.shape[1] // 499]
-    ]
-    dead = {}
-    for band in np.flatnonzero(
-        ~(np.fmax.reduce(glance, 1, initial=-np.inf) > np.fmin.reduce(glance, 1, initial=np.inf))
-    ):
-        values = pixels[band][np.isfinite(pixels[band]) & ~canvas.has_empty.ravel()]
-        if not values.size or values.min() == values.max():
-            dead[int(band)] = "the same value everywhere" if values.size else "no values"
-    return dead if len(dead) < len(pixels) - 1 else {}
+def _emptiest(screened: Screened, valid: Array, inside: Array, modality: Modality) -> Emptiest:
+    """The emptiest part within the mask or, as masks are often drawn round the specimen, anywhere."""
+    emptiest = find_emptiest(screened.signal, valid & inside, screened.noise, modality, screened.level)
+    if emptiest.is_blank or inside.all():
+        return emptiest
+    return find_emptiest(screened.signal, valid, screened.noise, modality, screened.level)
 
 
-def _rough_level(raw: Array, valid: Array, modality: Modality) -> Array:
-    where = np.flatnonzero(valid)
-    if not where.size:
-        raise InputError("every pixel is NaN or infinite in some band; check the image, or leave bands out")
-    values = np.sort(raw.reshape(len(raw), -1)[:, where[:: 1 + len(where) // 2000]], axis=1)
-    margin = values.shape[1] // 50
-    if modality == "fluorescence":
-        return np.asarray(values[:, margin], float)
-    white = values[:, -1 - margin].astype(float)
-    return np.where(white > 0, white, max(white.max(), 1))
+def _is_padding(canvas: Canvas, screened: Screened, rest: Emptiest, is_rgb: bool) -> bool:
+    """Whether a slide's pure white is padding and not glass, given the emptiest part of the rest."""
+    palest = raw_from_signal(rest.signal, "brightfield", screened.level)
+    density = np.log10(np.fmax.reduce(canvas.peak, axis=None) / palest)
+    is_glass = rest.is_blank and not (is_rgb and _is_tinted(palest)) and density.mean() > OTHER_LAMP / 2
+    return bool(is_glass or density.min() > FAR_WHITER) and not screened.noise.is_absent
+
+
+def _is_tinted(rgb: Array) -> bool:
+    return bool(np.ptp(np.log10(rgb)) > TINTED)
+
+
+@kernel
+def _lower(signal: Array, zero: Array, valid: Array) -> None:
+    for band in range(len(signal)):
+        row, level = signal[band], zero[band]
+        for at in range(len(row)):
+            row[at] = row[at] - level if valid[at] else np.float32(0)

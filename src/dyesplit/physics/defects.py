@@ -1,61 +1,106 @@
-"""Pixels that do not measure the specimen: clipped ones and hot ones."""
+"""Bands and pixels that do not measure the specimen: dead, clipped, hot or padded ones."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.kernels import in_parallel, kernel
-from dyesplit.vocabulary import Array
+from dyesplit.kernels import grain_for, in_parallel, kernel
+from dyesplit.physics.canvas import Canvas, is_full_white
+from dyesplit.vocabulary import Array, Modality
 
+GLANCE, FEWEST = 499, 16  # pixels that clear most bands of being dead, and fewest that can show one to be
+UNLIT = 0.98  # a slide's band is dead if this share of it has no light
 PILE = 4  # fewer pixels than this at the very top are no sign of clipping
+TOP = 0.1  # share of the range that lies just under a pile,
+UNDER_PILE = (0.02, 10)  # and the pixels in it, as multiples of those in the pile
+FEW_LEVELS = 100  # in a smaller range, counts tie by chance
 SPIKE = 4.0  # a hot pixel leads its neighbours by so many large steps between ordinary pixels,
 SPILL = 6.0  # and by so many times their own lead over the pixels beyond
+LARGE_STEP = 0.9  # the quantile of those steps
+ALONE = 0.25  # in a block, it stands out by at least this share of what a lone pixel would
+SMALLEST = 16  # side of an image in which hot pixels are sought
+PADDED = 0.01  # least share of a slide that counts as padding
+
+
+def dead_bands(canvas: Canvas, modality: Modality) -> dict[int, str]:
+    """Bands that are mostly missing, never vary or get no light, unless the whole image is like that."""
+    pixels = canvas.raw.reshape(len(canvas.raw), -1)
+    shown = np.flatnonzero(np.isfinite(canvas.peak) & ~canvas.has_empty)
+    glance = pixels[:, shown[:: 1 + len(shown) // GLANCE]]
+    present = np.isfinite(glance).sum(axis=1)
+    dead = dict.fromkeys(np.flatnonzero(2 * present < present.max()).tolist(), "values are missing")
+    if len(shown) < FEWEST:
+        return dead
+    unlit = ((glance <= 0).mean(axis=1) >= UNLIT) & (modality == "brightfield")
+    flat = dict.fromkeys(np.flatnonzero(unlit).tolist(), "no light")
+    for band in np.flatnonzero(np.fmax.reduce(glance, axis=1) == np.fmin.reduce(glance, axis=1)).tolist():
+        if np.fmax.reduce(values := pixels[band, shown]) == np.fmin.reduce(values):
+            flat[band] = "the same value everywhere"
+    return flat | dead if len(flat | dead) < len(pixels) - 1 else dead
 
 
 def clipping_level(peaks: Array) -> float:
     """The value at which pixels pile up, given each one's highest band, or infinity."""
-    top = float(peaks.max(initial=0))
-    high = peaks[peaks > 0.9 * top]
-    at_top = np.count_nonzero(high == top)
-    below = len(high) - at_top
-    # A few photons tie by chance, and a drawn shape has nothing just under its plateau.
-    few_levels = 1 < top < 100 and top.is_integer()
-    return top if at_top >= PILE and 0.02 * at_top < below < 10 * at_top and not few_levels else np.inf
+    top = float(peaks.max())
+    extent = top - max(float(peaks.min()), 0) if top > 0 else 0
+    high = peaks[peaks > top - TOP * extent]
+    under = high[high < top]
+    pile = len(high) - len(under)
+    if pile < PILE or not UNDER_PILE[0] * pile < len(under) < UNDER_PILE[1] * pile:
+        return np.inf
+    is_chance = top > 1 and top.is_integer() and extent < FEW_LEVELS
+    is_drawn = len(np.unique(under)) < min(PILE, len(under) / PILE)  # a few flat shapes, not a slope
+    return np.inf if is_chance or is_drawn else top
 
 
-@kernel
-def _mark_spikes(signal: Array, sign: np.float32, least: np.float32, hot: Array) -> None:
-    bands, height, width = signal.shape
-    for band in range(bands):
-        for y in range(2, height - 2):
-            far_up, up, row = signal[band, y - 2], signal[band, y - 1], signal[band, y]
-            down, far_down, marks = signal[band, y + 1], signal[band, y + 2], hot[y]
-            for left in range(width - 4):
-                x = left + 2
-                near = max(max(sign * up[x], sign * down[x]), max(sign * row[left + 1], sign * row[x + 1]))
-                far = min(min(sign * far_up[x], sign * far_down[x]), min(sign * row[left], sign * row[x + 2]))
-                lead = sign * row[x] - near
-                marks[x] |= (lead > least) & (lead > np.float32(SPILL) * (near - far))
-    hot[:2], hot[-2:], hot[:, :2], hot[:, -2:] = True, True, True, True  # the rim cannot be judged
+def white_padding(canvas: Canvas, used: Array) -> Array:
+    """Where a slide is pure white in every band: padding, or glass that is overexposed."""
+    top = float(np.fmax.reduce(canvas.peak, axis=None))
+    white = (canvas.peak == top) & is_full_white(top, canvas.full_scale)
+    for band in np.flatnonzero(used) if white.any() else ():
+        white &= canvas.raw[band] == top
+    return np.asarray(white & (white.mean() >= PADDED))
 
 
-def hot_pixels(signal: Array, sign: int) -> Array:
-    """Where one pixel towers over its neighbours, as no image of a point through a lens does.
+def hot_pixels(signal: Array, canvas: Canvas, used: Array, modality: Modality) -> Array:
+    """Where a pixel or two tower over their neighbours, as no image of a point through a lens does.
 
-    `sign` is 1 where more light is more signal, and -1 where it is less.
+    The rim cannot be judged, so it counts as hot.
     """
     shape = signal.shape[1:]
     steps = np.abs(np.diff(signal[:: 1 + len(signal) // 8, :: 1 + shape[0] // 8]))
     steps = np.sort(steps[steps > 0])
-    if min(shape) < 32 or not steps.size:
+    if min(shape) < SMALLEST or not steps.size:
         return np.zeros(shape, bool)
+    sign = np.float32(1 if modality == "fluorescence" else -1)  # more light is less density
+    least, leads = np.float32(SPIKE * steps[int(LARGE_STEP * steps.size)]), np.zeros(shape, np.float32)
+    in_parallel(
+        lambda start, stop: _spikes(signal, sign, least, start + 2, stop + 2, leads),
+        shape[0] - 4,
+        grain=grain_for(signal[:, 0].size),
+    )
+    hot: Array = leads > 0
+    if canvas.binning > 1:  # binning makes a spike of a small spot too, but that is spread within its block
+        y, x = at = np.nonzero(hot)
+        above_mean = canvas.peak[at] - canvas.raw[:, y, x][used].max(axis=0)
+        hot[at] = above_mean >= ALONE * (canvas.binning**2 - 1) * leads[at]
+    hot[:2] = hot[-2:] = hot[:, :2] = hot[:, -2:] = True
+    return hot
 
-    def mark(start: int, stop: int) -> Array:
-        hot = np.zeros(shape, bool)
-        _mark_spikes(
-            signal[start:stop], np.float32(sign), np.float32(SPIKE * steps[int(0.9 * steps.size)]), hot
-        )
-        return hot
 
-    found: Array = np.any(in_parallel(mark, len(signal), grain=1 + 2**19 // signal[0].size), axis=0)
-    return found
+@kernel
+def _spikes(signal: Array, sign: np.float32, least: np.float32, top: int, bottom: int, leads: Array) -> None:
+    """Keep in `leads` each spike's greatest lead over its second brightest neighbour."""
+    bands, _, width = signal.shape
+    for band in range(bands):
+        for y in range(top, bottom):
+            far_up, up, row = signal[band, y - 2], signal[band, y - 1], signal[band, y]
+            down, far_down, best = signal[band, y + 1], signal[band, y + 2], leads[y]
+            for left in range(width - 4):
+                x = left + 2
+                a, b, c, d = sign * up[x], sign * down[x], sign * row[left + 1], sign * row[x + 1]
+                near = max(min(max(a, b), max(c, d)), max(min(a, b), min(c, d)))
+                far = min(min(sign * far_up[x], sign * far_down[x]), min(sign * row[left], sign * row[x + 2]))
+                lead = sign * row[x] - near
+                is_spike = (lead > least) & (lead > np.float32(SPILL) * (near - far))
+                best[x] = np.fmax(best[x], lead * np.float32(is_spike))

@@ -10,8 +10,12 @@ from dyesplit.kernels import kernel
 from dyesplit.vocabulary import Array
 
 SITES, VALUES = 12_000, 250_000  # at most so many neighbourhoods, and neighbourhoods times bands
+FEWEST_SITES = 2000  # but at least so many, where the image has them
 NOISY = 2.0  # a band is noisy past so many times the median deviation
 PRECISION = 1e-4  # noise is never taken as less than this share of the mean signal
+ABSENT = 1e-3  # under this share of the mean signal, noise is not a detector's
+GUESS = 0.01  # the share that is assumed in an image too small or flat to show its noise
+LEAST_READ = 0.1  # share of the read noise that is kept when the zero moves
 
 
 @dataclass(frozen=True)
@@ -28,24 +32,27 @@ class Noise:
         variance: Array = self.gain * self.level + self.read
         return variance
 
+    @property
+    def is_absent(self) -> bool:
+        """Whether the image is drawn or computed, and not measured."""
+        return bool(np.sqrt(np.median(self.typical)) < ABSENT * self.level.mean())
+
     def band_weights(self) -> Array:
         """1 for an ordinary band and less for a noisy one: on a slide, misfit outweighs ordinary noise."""
         return np.asarray(np.minimum(1, NOISY * np.sqrt(np.median(self.typical) / self.typical)))
 
     def shifted(self, zero: Array) -> Noise:
         """The same noise, for a signal from which `zero` has been taken."""
-        read = np.maximum(self.read + self.gain * zero, 0.1 * self.read)
+        read = np.maximum(self.read + self.gain * zero, LEAST_READ * self.read)
         return Noise(self.gain, read, (self.level - zero).clip(0))
-
-    def __getitem__(self, bands: Array) -> Noise:
-        return Noise(self.gain[bands], self.read[bands], self.level[bands])
 
 
 @kernel
 def _roughness(signal: Array, valid: Array, step: int, rough: Array, level: Array) -> int:
     """Second differences along both axes, which cancel smooth structure, and local means."""
     bands, height, width = signal.shape
-    sites, count = np.empty(rough.shape[1], np.int64), 0
+    sites, count = np.empty(rough.shape[1], np.uint64), 0
+    one, down = np.uint64(1), np.uint64(width)  # unsigned indices need no check for wrapping round
     for y in range(1, height - 1, step):
         for x in range(1, width - 1, step):
             whole = True
@@ -58,49 +65,60 @@ def _roughness(signal: Array, valid: Array, step: int, rough: Array, level: Arra
         plane = signal[band].ravel()
         for site in range(count):
             at = sites[site]
-            above, below = at - width, at + width
-            sides = plane[above] + plane[below] + plane[at - 1] + plane[at + 1]
-            corners = plane[above - 1] + plane[above + 1] + plane[below - 1] + plane[below + 1]
-            rough[band, site] = (4 * plane[at] - 2 * sides + corners) / 6
-            level[band, site] = max((plane[at] + sides + corners) / 9, 0)
+            above, below = at - down, at + down
+            sides = plane[above] + plane[below] + plane[at - one] + plane[at + one]
+            corners = plane[above - one] + plane[above + one] + plane[below - one] + plane[below + one]
+            rough[band, site] = (np.float32(4) * plane[at] - sides - sides + corners) / np.float32(6)
+            level[band, site] = max((plane[at] + sides + corners) / np.float32(9), np.float32(0))
     return count
 
 
 def measure_noise(signal: Array, valid: Array) -> Noise:
     """Fit each band's noise to the roughness of a (band, y, x) signal."""
     bands, height, width = signal.shape
-    step = max(1, round(np.sqrt(valid.size / max(min(SITES, VALUES / bands), 2000))))
+    step = max(1, round(np.sqrt(valid.size / max(min(SITES, VALUES / bands), FEWEST_SITES))))
     rough, level = np.empty((2, bands, (height // step + 1) * (width // step + 1)), np.float32)
     count = _roughness(signal, valid, step, rough, level)
     unit = float(level[:, :count].mean() + np.abs(rough[:, :count]).mean()) if count else 0.0
-    if not unit:  # too small or too flat to show its noise
+    if not unit:
         size = np.abs(signal).mean(dtype=float)
-        return Noise(np.zeros(bands), np.full(bands, (0.01 * size) ** 2 or 1e-30), np.full(bands, size))
+        return Noise(np.zeros(bands), np.full(bands, (GUESS * (size or GUESS)) ** 2), np.full(bands, size))
     rough, level = rough[:, :count] / np.float32(unit), level[:, :count] / np.float32(unit)
-
-    # A line through (level, roughness squared), each point weighted by about its inverse variance.
-    weight = 1 / np.square(level + 1)
-    power, leaning = np.square(rough), weight * level
-    s0, s1, s2, t0, t1 = (
-        total.astype(float)
-        for total in (
-            weight.sum(1),
-            leaning.sum(1),
-            np.vecdot(leaning, level),
-            np.vecdot(weight, power),
-            np.vecdot(leaning, power),
-        )
-    )
-    gain = ((s0 * t1 - s1 * t0) / (s0 * s2 - s1**2 + 1e-30)).clip(0, t0 / (s1 + 1e-30))
-    read = ((t0 - gain * s1) / s0).clip(0)
-    share = _unshared(rough / (level.mean(0) + 1))
+    gain, read = _line(level, rough)
+    rough /= level.mean(axis=0) + 1
+    share = _unshared(rough)
     return Noise(
-        gain * share * unit, (read * share + PRECISION**2) * unit**2, level.mean(1, dtype=float) * unit
+        gain * share * unit, (read * share + PRECISION**2) * unit**2, unit * level.mean(1).astype(float)
     )
+
+
+def _line(level: Array, rough: Array) -> tuple[Array, Array]:
+    """Each band's slope and intercept, neither below 0, of roughness squared against level."""
+    sums = np.empty((5, len(level)))
+    _weighted_sums(level, rough, sums)
+    weight, x, xx, y, xy = sums
+    slope = ((weight * xy - x * y) / (weight * xx - x**2 + 1e-30)).clip(0, y / (x + 1e-30))
+    return slope, ((y - slope * x) / weight).clip(0)
+
+
+@kernel
+def _weighted_sums(level: Array, rough: Array, sums: Array) -> None:
+    """The sums that fit a line, with each point weighted by about its inverse variance."""
+    for band in range(len(level)):
+        total = x = xx = y = xy = 0.0
+        for site in range(level.shape[1]):
+            light, power = level[band, site], rough[band, site] * rough[band, site]
+            weight = np.float32(1) / (light + np.float32(1)) ** 2
+            total += weight
+            x += weight * light
+            xx += weight * light * light
+            y += weight * power
+            xy += weight * light * power
+        sums[0, band], sums[1, band], sums[2, band], sums[3, band], sums[4, band] = total, x, xx, y, xy
 
 
 def _unshared(rough: Array) -> Array:
-    """The part of each band's roughness that the others do not predict: texture shows in many, noise in one."""
+    """The part of each band's roughness that no others predict: texture shows in many, noise in one."""
     bands, count = rough.shape
     if count < 4 * bands:
         return np.ones(bands)
@@ -108,4 +126,4 @@ def _unshared(rough: Array) -> Array:
     size = np.sqrt(np.diag(products)) + 1e-30
     correlation = products / np.outer(size, size)
     np.fill_diagonal(correlation, 1 + 1e-5)
-    return np.minimum(1, count / (count - bands) / np.diag(np.linalg.inv(correlation)))
+    return np.asarray(np.minimum(1, count / (count - bands) / np.diag(np.linalg.inv(correlation))))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from dyesplit.vocabulary import Array, Modality
@@ -10,6 +12,7 @@ from dyesplit.vocabulary import Array, Modality
 LEAST_TRANSMITTANCE = 1e-4
 
 
+@np.errstate(all="ignore")  # pixels may be infinite, and a dead band's white level is 0
 def signal_from_raw(raw: Array, modality: Modality, baseline: Array) -> Array:
     """Counts above the offset, or optical density against the white level, of (band, ...) values.
 
@@ -19,8 +22,8 @@ def signal_from_raw(raw: Array, modality: Modality, baseline: Array) -> Array:
     if modality == "fluorescence":
         return np.asarray(np.subtract(raw, level, dtype=np.float32))
     light = np.maximum(raw, level * LEAST_TRANSMITTANCE, dtype=np.float32)
-    with np.errstate(divide="ignore", invalid="ignore"):  # a dead band's white level is 0
-        return np.asarray(np.log10(np.divide(level, light, out=light), out=light))
+    np.log(np.divide(level, light, out=light), out=light)  # NumPy vectorises log, and not log10
+    return np.asarray(np.multiply(light, math.log10(math.e), out=light))
 
 
 def raw_from_signal(signal: Array, modality: Modality, baseline: Array) -> Array:

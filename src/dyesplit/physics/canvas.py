@@ -1,0 +1,45 @@
+"""Raw pixels of an image, or of patches of one, laid side by side."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyesplit.vocabulary import Array
+
+EXTRA = 3  # planes that follow the bands
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Each pixel stands for a block of `binning` x `binning` pixels of an image."""
+
+    planes: Array  # (band + EXTRA, y, x), float32; NaN between patches
+    binning: int
+    full_scale: float  # the most that the file can hold
+
+    @property
+    def raw(self) -> Array:
+        """(band, y, x): each block's mean."""
+        return self.planes[:-EXTRA]
+
+    @property
+    def peak(self) -> Array:
+        """Each block's highest value in any band."""
+        return self.planes[-3, ...]
+
+    @property
+    def has_empty(self) -> Array:
+        """Whether a block has a pixel that is 0 in every band."""
+        return np.asarray(self.planes[-2] > 0)
+
+    @property
+    def inside(self) -> Array:
+        """Whether a block is within the user's mask, or between patches."""
+        return np.asarray(self.planes[-1] != 0)
+
+
+def is_full_white(value: float, full_scale: float) -> bool:
+    """Whether a scanner could have padded a slide with this value."""
+    return value in (full_scale, 255, 1)

@@ -1,0 +1,83 @@
+"""Which of many places to sample, so that a rare colour is not missed."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dyesplit import limits
+from dyesplit.physics.canvas import is_full_white
+from dyesplit.vocabulary import Array, Modality
+
+EMPTY_PLACES = 2  # always kept, for the offset or white level
+EMPTY_SHARE = 0.2  # a place is as empty as this share of its pixels
+DARKEST = 0.02  # transmittance below which a colour means little
+# Colours weaker than this share of the strongest get no extra say. On a slide they are mostly ink or blood.
+RIDGE = {"fluorescence": 1e-3, "brightfield": 0.1}
+NOISE_BANDS = 7  # from so many bands on, the weakest direction holds only noise,
+NOISE_MARGIN = 10  # and a colour must be so many times as strong
+TINY = 1e-30
+
+
+def choose(glances: Array, inside: Array, count: int, modality: Modality, full_scale: float) -> Array:
+    """Indices of the emptiest places, and of others in proportion to how much of a colour they alone hold.
+
+    `glances` is (band, place, pixel), float32, and is overwritten. `inside` is (place, pixel).
+    """
+    if len(inside) <= count:
+        return np.arange(len(inside))
+    signal, sound, white = _signal(glances, modality, full_scale)
+    if not sound.any():
+        return np.arange(count)
+    fullness = np.sort(np.where(sound, signal.sum(axis=0), np.inf), axis=1)
+    kept = np.lexsort((fullness[:, 0], fullness[:, int(EMPTY_SHARE * sound.shape[1])]))[:EMPTY_PLACES]
+    signal -= np.median(signal[:, kept[0], sound[kept[0]]], axis=1)[:, None, None]
+    signal *= sound & inside
+    worth = _leverage(signal, RIDGE[modality])
+    if modality == "brightfield":
+        worth = np.sqrt(worth)
+    if white.any():  # it may be glass as well as padding
+        kept = np.append(kept, white.sum(axis=1).argmax())
+    # Among places that show nothing, those with any pixel to measure come first.
+    worth += 1e-6 * (worth.mean() + TINY) * ((sound & inside).any(axis=1) + 1e-3)
+    return _drawn(worth, kept, count)
+
+
+def _signal(values: Array, modality: Modality, full_scale: float) -> tuple[Array, Array, Array]:
+    """Values that grow with dye, up to 1; the pixels that show the specimen; and those of pure white."""
+    finite = np.abs(values) < limits.MAX_MAGNITUDE
+    sound = np.ones(values.shape[1:], bool)
+    if not finite.all():
+        np.copyto(values, 0, where=~finite)
+        present = finite.sum(axis=(1, 2))
+        sound = finite[2 * present >= present.max()].all(axis=0)
+    brightest, white = values.max(axis=0), np.zeros_like(sound)
+    sound &= brightest != 0
+    if modality == "brightfield":
+        if is_full_white(top := float(brightest.max()), full_scale):
+            white = values.min(axis=0) == top
+        floor = DARKEST * values.max(axis=(1, 2), keepdims=True).clip(TINY)
+        np.log(np.maximum(values, floor, out=values), out=values)
+    size = max(values.max(), -values.min(), TINY)
+    values /= size if modality == "fluorescence" else -size
+    return values, sound & ~white, white
+
+
+def _leverage(signal: Array, ridge: float) -> Array:
+    """Each place's sum of squares, once every colour in the (band, place, pixel) signal is as strong."""
+    flat = signal.reshape(len(signal), -1)
+    power, axes = np.linalg.eigh((flat @ flat.T).astype(float))
+    noise = NOISE_MARGIN * abs(power[0]) if len(power) >= NOISE_BANDS else 0
+    whitening = axes / np.sqrt(power.clip(0) + ridge * power[-1] + noise + TINY)
+    whitened = (whitening.T.astype(np.float32) @ flat).reshape(signal.shape)
+    return np.asarray(np.vecdot(whitened, whitened).sum(axis=0, dtype=float))
+
+
+def _drawn(worth: Array, kept: Array, count: int) -> Array:
+    """A systematic draw in proportion to worth. No place can be drawn twice, so its excess goes to others."""
+    sure = np.zeros(len(worth), bool)
+    sure[kept] = True
+    while True:
+        chance = np.where(sure, 1, worth * (count - sure.sum()) / (worth[~sure].sum() or 1))
+        if chance.max() <= 1:
+            return np.unique(np.searchsorted(np.cumsum(chance), np.arange(count) + 0.5))
+        sure |= chance > 1
