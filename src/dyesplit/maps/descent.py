@@ -50,14 +50,16 @@ def descend(components: Array, steps: Array, lower: Array, amounts: Rows, scratc
         shift[i] = max(least[i], 0.0)
     for n in range(0, len(steps), 3):  # the pair, then one later component
         best0 = best1 = later = filled(shift, 0.0)
-        for j in range(2, k):
-            best0 += steps[n, j] * shift[j]
-            best1 += steps[n + 1, j] * shift[j]
+        third = min(n + 2, len(steps) - 1)
+        # The bits of n // 3 say which components are not eliminated. The low ones were the last to move.
+        for j in range(k - 1, 1, -1):
+            if ((n // 3) >> (j - 2)) & 1:
+                best0 += steps[n, j] * shift[j]
+                best1 += steps[n + 1, j] * shift[j]
+                later += steps[third, j] * shift[j]
         shift[1] = shift1 = max(best1 + steps[n + 1, 0] * max(least[0] - best0, 0.0), least[1])
         shift[0] = shift0 = max(best0 + steps[n, 1] * (shift1 - best1), least[0])
         if n + 2 < len(steps):
-            for j in range(2, k):
-                later += steps[n + 2, j] * shift[j]
             later += steps[n + 2, 1] * shift1
             later += steps[n + 2, 0] * shift0
             shift[components[n + 2]] = max(later, least[components[n + 2]])
