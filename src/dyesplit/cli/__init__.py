@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Whatever goes wrong is one line on stderr."""
     arguments = sys.argv[1:] if arguments is None else arguments
     atexit.register(gc.freeze)  # collecting the libraries' objects on the way out takes 0.4 s
+    gc.set_threshold(10_000, 10, 1000)  # and doing so again and again while they load, 0.3 s
     debugging = bool(os.environ.get("DYESPLIT_DEBUG"))
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     logging.disable(logging.NOTSET if debugging else logging.CRITICAL)  # readers log what they then raise
