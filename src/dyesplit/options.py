@@ -56,7 +56,7 @@ class Request:
             options,
             checked,
             method,
-            checked_solver(options.get("solver") or method.solver),
+            checked_solver(options.get("solver") or method.solver(checked)),
             Reference.given(checked, options.get("offset"), options.get("white"), options.get("band_axis")),
             options.get("progress") or silent,
         )

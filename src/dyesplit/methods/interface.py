@@ -74,7 +74,10 @@ class Method(ABC):
     name: ClassVar[str]
     modalities: ClassVar[tuple[Modality, ...]] = ("fluorescence", "brightfield")
     whole_image: ClassVar[bool] = False  # wants every pixel, not a sample, so as to return its own maps
-    solver: ClassVar[str] = "nnls"  # for maps from its spectra, unless the user names another
+
+    def solver(self, modality: Modality) -> str:
+        """What makes maps from its spectra, unless the user names another."""
+        return "nnls"
 
     @abstractmethod
     def separate(self, problem: Problem) -> Separation: ...

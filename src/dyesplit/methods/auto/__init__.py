@@ -13,7 +13,7 @@ from dyesplit.methods.auto.fluorescence import Fluorescence
 from dyesplit.methods.auto.templates import ANY_DYE
 from dyesplit.methods.interface import Doubt, Method, Problem, Separation
 from dyesplit.metrics import unit_length
-from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind
+from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, Modality
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Auto(Method):
     """Needs no settings: it counts the dyes, finds autofluorescence and artifacts, and judges its answer."""
 
     name = "auto"
+
+    def solver(self, modality: Modality) -> str:
+        # On a slide the stains' own variation outweighs shot noise, so weighting by that gains nothing.
+        return "weighted" if modality == "fluorescence" else "nnls"
 
     def separate(self, problem: Problem) -> Separation:
         assert problem.noise is not None

@@ -17,6 +17,7 @@ from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 
 WIDE_SPIKE, WIDE_STEPS = 0.06, 30  # a descent begins with a wide peak, which has fewer false minima
 STEPS, TOLERANCE = 150, 1e-4
+PURITIES = (0.45, 0.7)  # over which the pixels' weight rises
 USUAL_BANDS = 12  # at which the prior has its stated weight
 
 
@@ -50,7 +51,13 @@ class Cone:
             return starts.brightest(span, known)
         dyes = range(len(known), k - self.may_glow)
         wide = starts.widened(span, starts.brightest(span, known), dyes)
-        best = self._explore([starts.purest(span, known), wide, starts.likeliest(span, known, self.prior)])
+        beginnings = [starts.purest(span, known), wide, starts.likeliest(span, known, self.prior)]
+        best = self._explore(beginnings)
+        # Pixels count for more where many turn out to hold a single dye, as with scattered cells.
+        if extra := float(np.interp(span.purity(best), PURITIES, (0, span.constants.pure_pixels))):
+            weights, self.minima = self.weights, []
+            self.weights = weights._replace(pixels=weights.pixels + extra, volume=weights.volume + extra)
+            best = self._explore([best, beginnings[-1]])
         if not self.may_glow:
             return self._explore([starts.widened(span, best, dyes)])
         # Which component is the glow decides what the prior asks of each, so try the two most widespread.

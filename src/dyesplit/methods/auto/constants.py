@@ -17,6 +17,7 @@ class Constants:
     pixel_quarters: int
     whitening: float  # 1 gives every direction of the span the same power, and 0 leaves them as they are
     weights: Weights
+    pure_pixels: float  # added to the pixels' weight where most of them hold a single dye
     # How far a spectrum may stray from its template.
     shift_nm: float
     wobble: float
@@ -43,6 +44,7 @@ CONSTANTS: dict[Modality, Constants] = {
             slack=1.0,
             give=4.0,
         ),
+        pure_pixels=2.5,
         shift_nm=5.0,
         wobble=0.15,
         floor=0.01,
@@ -66,6 +68,7 @@ CONSTANTS: dict[Modality, Constants] = {
             slack=0.0,
             give=1.0,
         ),
+        pure_pixels=0.0,
         shift_nm=10.0,
         wobble=0.2,
         floor=0.02,

@@ -18,6 +18,7 @@ from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 MOST_COMPONENTS = 13  # that counting will find
 NOISE, ABOVE_NOISE, SURELY_REAL = 1.5, 3.0, 30.0  # powers of directions
 STEP = 1.5  # the last component's share of the light leads the next direction's by this factor
+STEP_OVER_NOISE = 1.3  # the least lead of a direction that may hold a dye that the user expects
 LEAST_SHARE, FAINT_SHARE = 0.012, 0.05  # a component has more than the first; under the second it is doubted
 GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes are being counted
 SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing which component that is
@@ -39,10 +40,16 @@ class Fluorescence(View):
         extra, beyond = np.r_[self.scree, 0, 0][k : k + 2]
         may_glow = self.known_glow is None and AUTOFLUORESCENCE not in roles
         if may_glow and extra > min(GAP * max(beyond, NOISE), SURELY_REAL):
+            may_glow = False
             fit = self._fit([*roles, AUTOFLUORESCENCE])
             if _odds(fit) >= 0:
                 return self._settled(fit)
-        return self._settled(self._fit(roles)) if k else None
+        if not k:
+            return None
+        fit = self._fit(roles)
+        if may_glow and roles and extra > STEP_OVER_NOISE * max(beyond, 1) and _has_taken_the_glow(fit):
+            fit = self._fit([*roles, AUTOFLUORESCENCE])  # and so there is a dye too faint to stand out
+        return self._settled(fit)
 
     def count_and_fit(self) -> Fit | None:
         """The most components that are plainly there, and then faint ones for as long as they make sense."""
@@ -137,6 +144,12 @@ def _amounts_over_glow(fit: Fit) -> tuple[Array, Array]:
 def _widespread(fit: Fit) -> Array:
     spread = fit.cone.span.spread(fit.spectra)
     return np.asarray(spread > WIDESPREAD * spread.max())
+
+
+def _has_taken_the_glow(fit: Fit) -> bool:
+    """Whether one of a fit's dyes is plainly autofluorescence."""
+    is_glow = (fit.cone.glow_odds(fit.spectra) > 1.5 * GLOW_ODDS) & _widespread(fit)
+    return bool(is_glow[len(fit.cone.known) :].any())
 
 
 def _has_only_spots(fit: Fit) -> bool:

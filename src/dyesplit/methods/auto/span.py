@@ -8,10 +8,11 @@ from dyesplit.methods.auto.constants import Constants
 from dyesplit.methods.auto.drawing import draw
 from dyesplit.methods.auto.filters import lengths, projected, smoothed, some_pixels
 from dyesplit.methods.auto.objective import Cloud, Evidence
+from dyesplit.metrics import unit_length
 from dyesplit.physics.noise import Noise
 from dyesplit.vocabulary import Array
 
-SAMPLES = 1024  # edges, and pixels, that the objective sees
+SAMPLES = 352  # edges, and pixels, that the objective sees for each component, or for three
 PIXEL_SNR = 5.0  # at which a pixel counts in full
 SURROUND = 2.0  # smoothing widths over which a pixel's surroundings are taken
 STEP_VARIANCE, SPOT_VARIANCE = 1.7, 0.5  # the noise of each kind of edge, in that of a smoothed pixel
@@ -38,6 +39,7 @@ class Span:
         wander: float = 0.0,
     ) -> None:
         self.constants, self.valid, self.blur = constants, valid, blur
+        self.samples = SAMPLES * max(3, len(planes))
         some = some_pixels(planes, valid, 8000)
         power, axes = np.linalg.eigh(some @ some.T / some.shape[1])
         strongest = max(power[-1], 1e-30)
@@ -67,6 +69,13 @@ class Span:
         amounts = self.amounts(spectra)
         return np.asarray(abs(amounts.mean(axis=1)) / np.sqrt(np.mean(amounts**2, axis=1) + 1e-30))
 
+    def purity(self, spectra: Array) -> float:
+        """The share of amounts that are zero within the noise, scaled to 1 if each pixel holds one dye."""
+        unmixing, (vectors, level) = unit_length(np.linalg.pinv(spectra.T)), self.evidence.pixels
+        variance = np.einsum("ka,jab,kb->kj", unmixing, self.noise, unmixing) @ level
+        is_zero = abs(unmixing @ vectors) < np.minimum(2 * np.sqrt(abs(variance)), 0.3) + 0.02
+        return float(is_zero.mean() * len(spectra) / (len(spectra) - 1))
+
     def deviations(self, spectra: Array, pixels: Array) -> Array:
         """The noise in each component's amount at its own row of `pixels`."""
         unmixing, level = np.linalg.pinv(spectra.T), np.c_[pixels, np.ones(len(spectra))]
@@ -82,7 +91,7 @@ class Span:
 
     def _edges(self) -> Cloud:
         """Half are steps between nearby pixels, and half are pixels less their surroundings."""
-        c, planes, half = self.constants, self.planes, SAMPLES // 2
+        c, planes, half = self.constants, self.planes, self.samples // 2
         floor = c.edge_snr**2 * self.noise_power
         reaches = [round(reach * self.blur / c.blur) for reach in c.reaches]
         detail = planes - smoothed(planes, self.valid, SURROUND * self.blur)
@@ -98,7 +107,7 @@ class Span:
     def _pixels(self) -> Cloud:
         planes, floor = self.planes, PIXEL_SNR**2 * self.noise_power
         drawn = draw(
-            planes, self.valid, (), SAMPLES, self.constants.pixel_quarters, floor=floor, levels=planes
+            planes, self.valid, (), self.samples, self.constants.pixel_quarters, floor=floor, levels=planes
         )
         pixels = drawn.means(planes)
         return self._cloud(pixels, pixels)
