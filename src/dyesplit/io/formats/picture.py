@@ -29,8 +29,8 @@ def open_series(path: Path) -> list[Series]:
         mode = "RGB" if is_rgb else {"LA": "L", "1": "L"}.get(picture.mode, picture.mode)
         shape = (picture.height, picture.width, 3)[: 2 + is_rgb]
         palette = np.array(picture.getpalette(), np.uint8).reshape(-1, 3) if mode == "P" else None
-    if is_deep:
-        pixels = whole(partial(_decode_16_bits, path, is_rgb), shape, np.dtype(np.uint16))
+    if is_deep or (picture.format == "PNG" and is_rgb):
+        pixels = whole(partial(_decode_png, path, is_rgb), shape, np.dtype("u2" if is_deep else "u1"))
     else:
         pixels = whole(partial(_decode, path, mode), shape, np.dtype(ImageMode.getmode(mode).typestr))
     return [Series(pixels, "YXS"[: len(shape)], is_rgb=is_rgb, palette=palette)]
@@ -41,8 +41,8 @@ def _decode(path: Path, mode: str) -> Array:
         return np.asarray(picture if picture.mode == mode else picture.convert(mode))
 
 
-def _decode_16_bits(path: Path, is_rgb: bool) -> Array:
-    # Pillow would keep only the upper 8 bits of a colour picture.
+def _decode_png(path: Path, is_rgb: bool) -> Array:
+    # Pillow is slower on colour, and would keep only its upper 8 bits.
     from imagecodecs import png_decode
 
     return np.atleast_3d(png_decode(path.read_bytes()))[..., : 3 if is_rgb else 1]
