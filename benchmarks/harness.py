@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-SLOW = 2.0  # seconds, beside which a first call's imports are small
+SLOW = 1.0  # seconds, beside which a first call's imports are small
 
 
 def command_line(description: str, sections: Sequence[Callable[..., object]] = ()) -> argparse.ArgumentParser:
@@ -42,7 +42,7 @@ def show(name: str, text: str, page: str, *, update: bool) -> None:
     print(f"{name}\n\n{text}\n", flush=True)
     if update:
         marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        new, places = marked.subn(lambda _: f"\n{text}\n\n", (DOCS / page).read_text("utf-8"))
+        new, places = marked.subn(lambda _: f"\n{text}\n\n", (DOCS / page).read_text("utf-8"), count=1)
         if places:
             (DOCS / page).write_text(new, "utf-8")
         else:

@@ -14,6 +14,7 @@ from contextlib import chdir
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ DYES = [
     "ICG",
 ]
 TOLD = ("s-nmf", "bcm", "sparse-tv", "rsfoba")  # the methods that need spectra
+FEW_STEPS = 10  # of FastICA, which on some scenes does not converge and would flatter us
 COMPARED = ["Work", "ms", "Beside", "Its ms", "Times as fast"]
 SHAPES: list[tuple[str, int, int, int, str, str]] = [
     # scene, side in pixels, bands, dyes, dtype, where the bands are
@@ -108,14 +110,15 @@ def signal(scene: simulate.Scene) -> Array:
     return pixels - level if scene.modality == "fluorescence" else -np.log(pixels.clip(1) / level)
 
 
-def outside_tools(scene: simulate.Scene) -> dict[str, Job]:
+def outside_tools(scene: simulate.Scene, ica_steps: int = 200) -> dict[str, Job]:
     """Each finds spectra and maps. The first is the usual winner."""
     k = len(scene.names)
     if scene.image.attrs["is_rgb"]:
         rgb = np.ascontiguousarray(np.moveaxis(scene.image.values, 0, -1))
         return {"macenko-pca": lambda: rgb_color_deconvolution(rgb, rgb_separate_stains_macenko_pca(rgb))}
+    ica = FastICA(k, whiten_solver="eigh", max_iter=ica_steps, random_state=0)
     return {
-        "FastICA": lambda: FastICA(k, whiten_solver="eigh", random_state=0).fit_transform(signal(scene)),
+        "FastICA": lambda: ica.fit_transform(signal(scene)),
         "Picard": lambda: picard(signal(scene).T, n_components=k, ortho=False, random_state=0),
         "NMF": lambda: NMF(k, random_state=0).fit_transform(signal(scene).clip(0)),
     }
@@ -161,33 +164,18 @@ def methods() -> Rows:
 
 
 def shapes() -> Rows:
-    yield [
-        "Scene",
-        "Pixels",
-        "Bands",
-        "Dyes",
-        "ms",
-        "Counting, ms",
-        "Verdict, ms",
-        "Peer",
-        "Its ms",
-        "Times as fast",
-    ]
+    ours = ["ms", "Counting, ms", "Verdict, ms"]
+    yield ["Scene", "Pixels", "Bands", "Dyes", *ours, "One pass, ms", "Peer", "Its ms", "Times as fast"]
     for case in SHAPES:
         kind, side, bands, count, dtype, bands_at = case
         scene = scene_of(*case)
         told, counting = (seconds(partial(unmixed, scene, n_dyes=n_dyes), 2) for n_dyes in (count, None))
-        verdict = seconds(unmixed(scene).model.judge, 2)
-        peer, job = next(iter(outside_tools(scene).items()))
-        theirs = peer_seconds(job)
+        verdict = min(timeit(unmixed(scene).model.judge, number=1) for _ in range(2))  # a model judges once
+        peer, job = next(iter(outside_tools(scene, FEW_STEPS).items()))
+        theirs, floor = peer_seconds(job), peer_seconds(partial(scene.image.values.astype, np.float32))
         cells = [kind, f"{side}² {dtype}", f"{bands}, {bands_at}", str(count)]
-        yield [
-            *cells,
-            *map(milliseconds, (told, counting, verdict)),
-            peer,
-            milliseconds(theirs),
-            f"{theirs / told:.2f}",
-        ]
+        cells += map(milliseconds, (told, counting, verdict, floor))
+        yield [*cells, peer, milliseconds(theirs), f"{theirs / told:.2f}"]
 
 
 def experiments() -> Rows:
@@ -195,7 +183,7 @@ def experiments() -> Rows:
     fields = [scene_of("cells", 512, 16, 3, seed=seed % 4) for seed in range(20)]
     images, first = [scene.image for scene in fields], fields[0]
     stack = replace(first, image=xr.concat(images, "z").transpose("band", ...).copy())
-    ica = outside_tools(stack)["FastICA"]
+    ica = outside_tools(stack, FEW_STEPS)["FastICA"]
     theirs, model = peer_seconds(ica), unmixed(first).model
     joint = seconds(partial(dyesplit.fit, images, "fluorescence", n_dyes=3))
     yield compared("A joint fit of 20 images", joint, "FastICA on them all", theirs)
@@ -212,7 +200,7 @@ def readers() -> Rows:
     cube = scene_of("cells", 2048, 8, 3).image.values
     colour = np.dstack(scene_of("rgb_slide", 2048, 3, 2, "uint8").image.values)
     for name, path, library, its_job in stored.files(cube, colour):
-        yield race(name, partial(lambda path: dyesplit.read(path).values.max(), path), library, its_job)
+        yield race(name, partial(lambda path: dyesplit.read(path).values, path), library, its_job)
 
 
 def writers() -> Rows:
