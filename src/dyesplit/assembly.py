@@ -62,6 +62,7 @@ class Fitted:
             weights=_in_every_band(weights, used),
             baseline=self._baseline(),
             blank=found.blank,
+            has_blank=found.has_blank,
             gain=_in_every_band(noise.gain * per_block, used),
             read=_in_every_band(noise.read * per_block, used, fill=noise.read.mean() * per_block),
             ceiling=found.ceiling,

@@ -105,7 +105,9 @@ def _learn(request: Request, image: xr.DataArray, found: Calibration) -> Fitted:
     request.progress("spectra", 0.0)
     answer = request.method.separate(problem)
     request.progress("spectra", 1.0)
-    if request.reference.level is not None:  # the user's offset or white level stands
+    # The user's level stands, and so does a slide's bare glass. A method's own maps need its own zero.
+    shows_glass = found.has_blank and request.modality == "brightfield" and answer.maps is None
+    if request.reference.level is not None or shows_glass:
         answer = replace(answer, zero=None)
     return Fitted(image, found, problem, answer, request.method, request.solver)
 
@@ -120,17 +122,21 @@ def _problem(request: Request, image: xr.DataArray, found: Calibration) -> Probl
         nm = band_values(image, name)
         return nm[used] if nm is not None and np.isfinite(nm[used]).all() else None
 
+    wavelengths = in_use("wavelength")
+    if wavelengths is not None and not np.ptp(wavelengths):  # as in a scan of the excitation alone
+        wavelengths = None
     return Problem(
         modality=modality,
         signal=found.signal,
         valid=found.valid,
         n_dyes=checked_count(options.get("n_dyes"), dyes, known, int(used.sum())),
-        wavelengths=in_use("wavelength"),
+        wavelengths=wavelengths,
         excitation=in_use("excitation"),
         is_rgb=is_colour(modality, len(image), band_values(image, "wavelength")) and bool(used.all()),
         known={name: rows[:, used] for name, rows in known.items()},
         dyes=dyes,
         noise=found.noise,
+        has_blank=found.has_blank,
         progress=request.progress,
     )
 

@@ -33,8 +33,6 @@ from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, Modality, Progres
 if TYPE_CHECKING:
     from dyesplit.result import Result
 
-PLACES = 400  # that are glanced at to find an image's blank area
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -50,6 +48,7 @@ class Model:
     weights: Array  # how much each band counts; 0 leaves it out
     baseline: Array | None  # the offset or white level; None takes each image's own
     blank: Array | None = None  # the emptiest part of the images that were fitted
+    has_blank: bool = False  # whether that part is wide and featureless
     gain: Array | None = None  # a pixel's variance is gain * signal + read
     read: Array | None = None
     ceiling: float = np.inf  # raw values from here up are saturated
@@ -167,7 +166,7 @@ class Model:
             return replace(self, baseline=baseline)
         if self.blank is None and self.baseline is not None:
             return self
-        canvas = draw(image, self.modality, ignored=list(self.excluded), places=PLACES)
+        canvas = draw(image, self.modality, ignored=list(self.excluded))
         own = calibrate_if_possible(canvas, self.modality, excluded=self.excluded, is_rgb=self.is_rgb)
         if own is None:  # the flags will say so
             return self if self.baseline is not None else replace(self, baseline=np.ones(len(image)))
@@ -177,7 +176,7 @@ class Model:
         if self.baseline is None or self.blank is None:
             return replace(model, baseline=own.baseline)
         deviation = 0 if self.read is None else float(np.sqrt(self.read[self.used]).mean()) / canvas.binning
-        if not own.contradicts(self.baseline, self.blank, deviation=deviation):
+        if not own.contradicts(self.baseline, self.blank, self.has_blank, deviation):
             return model
         word = "offset" if self.modality == "fluorescence" else "white level"
         old, new = (level[self.used].mean() for level in (self.baseline, own.baseline))
@@ -185,7 +184,8 @@ class Model:
             f"This image's blank area contradicts the model's {word} (mean {old:.4g}), "
             f"so its own was used (mean {new:.4g})."
         )
-        return replace(model, baseline=own.baseline, blank=own.blank, notes=(*self.notes, note))
+        notes = (*self.notes, note)
+        return replace(model, baseline=own.baseline, blank=own.blank, has_blank=own.has_blank, notes=notes)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with its verdicts, as JSON."""

@@ -87,7 +87,7 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
         "signed": np.array(content["signed"], bool).ravel(),
         "ceiling": np.inf if content["ceiling"] is None else float(content["ceiling"]),
         "excluded": {int(band): str(reason) for band, reason in content["excluded"].items()},
-        "is_rgb": bool(content["is_rgb"]),
+        **{key: bool(content[key]) for key in ("is_rgb", "has_blank")},
         "settings": dict(content["settings"]),
         "verdicts": tuple(map(_verdict, content["verdicts"])),
     }

@@ -14,10 +14,9 @@ EMPTIEST = 0.01  # share of the image that is taken as its emptiest part
 BLANK_SHARE = 0.03  # a true blank covers at least this much of the image,
 GLASS_RIPPLE = 0.008  # to within the noise or, on a slide, this density
 LIKE_SIGNAL = 6.0  # deviations of the image within which a colour could be its dyes'
-OTHER_LAMP = 0.02  # density by which glass must differ to contradict a white level,
-CHANCE = 4.0  # besides so many standard errors of its own level
 WIDE_BLANK = 400  # pixels of a blank that could not be a smooth spot of the specimen
 NEUTRAL_DEGREES = {"fluorescence": 3.0, "brightfield": 15.0}  # within which a change is alike in all bands
+FLAT_DEGREES = 1.5  # no glow is this alike in three bands or more, so it needs no blank to be an offset
 OTHER_SCALE = 2.2  # density that only other units explain, such as 0 to 1 after 0 to 255
 
 
@@ -34,21 +33,25 @@ class Emptiest:
     def is_blank(self) -> bool:
         return self.blank_pixels > 0
 
-    def contradicts(self, zero: Array, dark_noise: float, pixel_noise: float, modality: Modality) -> bool:
-        """Whether this part shows that `zero` is not the image's.
+    @property
+    def is_wide_blank(self) -> bool:
+        return self.blank_pixels >= WIDE_BLANK
 
-        Dyes only add signal, so a part that is emptier than zero is proof. A fuller one may be tissue,
-        unless it is wide, featureless and the same in every band.
+    def contradicts(self, zeros: Array, tolerance: float, modality: Modality, *, fuller_too: bool) -> bool:
+        """Whether this part shows that no row of `zeros` is within `tolerance` of the image's zero.
+
+        Dyes only add signal, so a part that is emptier is proof. A fuller one may be the specimen,
+        unless it is featureless and fuller by the same amount in every band.
         """
-        shift = self.signal - zero
-        tolerance = OTHER_LAMP if modality == "brightfield" else dark_noise
-        tolerance = max(tolerance, CHANCE * pixel_noise / self.pixels**0.5)
-        if np.linalg.norm(np.minimum(shift, 0)) > tolerance * np.sqrt(len(shift) / 2):
+        shifts = self.signal - zeros
+        if (np.mean(np.minimum(shifts, 0) ** 2, axis=1) > tolerance**2 / 2).all():
             return True
-        if modality == "brightfield" and shift.min() > OTHER_SCALE:
+        if modality == "brightfield" and shifts.min() > OTHER_SCALE:
             return True
-        is_neutral = np.degrees(np.arctan2(shift.std(), shift.mean())) < NEUTRAL_DEGREES[modality]
-        return bool(shift.mean() > tolerance and is_neutral and self.blank_pixels >= WIDE_BLANK)
+        degrees = np.degrees(np.arctan2(shifts.std(axis=1), shifts.mean(axis=1))).min()
+        is_blank = self.is_wide_blank and degrees < NEUTRAL_DEGREES[modality]
+        is_offset = modality == "fluorescence" and len(self.signal) > 2 and degrees < FLAT_DEGREES
+        return bool(fuller_too and shifts.mean(axis=1).min() > tolerance and (is_blank or is_offset))
 
 
 def find_emptiest(signal: Array, valid: Array, noise: Noise, modality: Modality, origin: Array) -> Emptiest:
@@ -67,7 +70,7 @@ def find_emptiest(signal: Array, valid: Array, noise: Noise, modality: Modality,
     bins -= level[:, None].astype(np.float32)
     bins /= np.float32(unit)
     ripple = GLASS_RIPPLE if modality == "brightfield" else 0
-    reach = (2 * noise.read / side**2 + ripple**2).sum() / unit**2
+    reach = (2 * noise.shifted(level).read / side**2 + ripple**2).sum() / unit**2
     alike = int(np.count_nonzero(np.einsum("bp,bp->p", bins, bins) <= reach))
     zero = level
     if modality == "fluorescence" and bins.shape[1] > 1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dyesplit.errors import InputError
 from dyesplit.kernels import grain_for, in_parallel, kernel
-from dyesplit.physics.baseline import GLASS_RIPPLE, OTHER_LAMP, Emptiest, find_emptiest
+from dyesplit.physics.baseline import GLASS_RIPPLE, Emptiest, find_emptiest
 from dyesplit.physics.binning import bin_side, binned
 from dyesplit.physics.canvas import Canvas
 from dyesplit.physics.defects import dead_bands
@@ -20,6 +20,9 @@ from dyesplit.physics.signal import raw_from_signal, signal_from_raw
 from dyesplit.vocabulary import Array, Modality
 
 TINTED = 0.06  # density between red, green and blue past which the palest part is tissue, not glass
+OTHER_LAMP = 0.02  # density by which glass must differ to contradict a white level,
+GLINT, GLINT_PIXELS = 0.06, 100  # or by this in a smaller spot, as tissue can focus the light
+CHANCE = 4.0  # standard errors by which any level must differ
 CLEAR_OF_NOISE = 7.0  # deviations
 FAR_WHITER = 0.3  # no tissue's palest part is this much denser than its glass in every band
 
@@ -66,14 +69,20 @@ class Calibration:
         deviation = np.sqrt(self.noise.typical.sum()) / side + ripple * len(means)
         return bool(not whole.any() or means.sum(axis=0)[whole].max() > CLEAR_OF_NOISE * deviation)
 
-    def contradicts(self, *levels: Array, deviation: float = 0) -> bool:
-        """Whether the image's emptiest part shows that none of these raw levels is its baseline.
+    def contradicts(self, baseline: Array, blank: Array, has_blank: bool, deviation: float = 0) -> bool:
+        """Whether the image has another offset or white level than one that was calibrated as given.
 
         `deviation` is a pixel's noise, where more is known of it than a small image can show.
         """
-        own = float(np.sqrt(self.noise.read).mean())
-        zeros = map(self._rough_signal, levels)
-        return all(self.evidence.contradicts(zero, own, max(own, deviation), self.modality) for zero in zeros)
+        evidence, dark_noise = self.evidence, float(np.sqrt(self.noise.read).mean())
+        tolerance = dark_noise
+        if self.modality == "brightfield":
+            tolerance = OTHER_LAMP if evidence.is_wide_blank or evidence.pixels >= GLINT_PIXELS else GLINT
+        tolerance = max(tolerance, CHANCE * max(dark_noise, deviation) / evidence.pixels**0.5)
+        zeros = np.array([self._rough_signal(baseline), self._rough_signal(blank)])
+        # Where the other slide showed no glass, its palest tissue is no guide to what is fuller.
+        fuller_too = has_blank or self.modality == "fluorescence"
+        return evidence.contradicts(zeros, tolerance, self.modality, fuller_too=fuller_too)
 
     def _rough_signal(self, raw: Array) -> Array:
         level = self.screened.level
@@ -131,7 +140,7 @@ def calibrate(
         excluded,
         baseline,
         blank,
-        emptiest.is_blank,
+        emptiest.is_wide_blank,
         evidence,
     )
 

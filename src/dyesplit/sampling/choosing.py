@@ -10,6 +10,7 @@ from dyesplit.vocabulary import Array, Modality
 
 EMPTY_PLACES = 2  # always kept, for the offset or white level
 EMPTY_SHARE = 0.2  # a place is as empty as this share of its pixels
+ODD_SHARE = 0.08  # of the places are kept for their oddest pixel, and as many for their second oddest
 DARKEST = 0.02  # transmittance below which a colour means little
 # Colours weaker than this share of the strongest get no extra say. On a slide they are mostly ink or blood.
 RIDGE = {"fluorescence": 1e-3, "brightfield": 0.1}
@@ -32,9 +33,13 @@ def choose(glances: Array, inside: Array, count: int, modality: Modality, full_s
     kept = np.lexsort((fullness[:, 0], fullness[:, int(EMPTY_SHARE * sound.shape[1])]))[:EMPTY_PLACES]
     signal -= np.median(signal[:, kept[0], sound[kept[0]]], axis=1)[:, None, None]
     signal *= sound & inside
-    worth = _leverage(signal, RIDGE[modality])
+    leverage = _leverage(signal, RIDGE[modality])
+    worth = leverage.sum(axis=1, dtype=float)
     if modality == "brightfield":
         worth = np.sqrt(worth)
+    else:  # a hot pixel may be a place's oddest, but seldom its second oddest
+        oddest = np.sort(leverage, axis=1)[:, -2:]
+        kept = np.append(kept, np.argsort(-oddest, axis=0)[: int(ODD_SHARE * count)])
     if white.any():  # it may be glass as well as padding
         kept = np.append(kept, white.sum(axis=1).argmax())
     # Among places that show nothing, those with any pixel to measure come first.
@@ -63,13 +68,13 @@ def _signal(values: Array, modality: Modality, full_scale: float) -> tuple[Array
 
 
 def _leverage(signal: Array, ridge: float) -> Array:
-    """Each place's sum of squares, once every colour in the (band, place, pixel) signal is as strong."""
+    """Each pixel's sum of squares, once every colour in the (band, place, pixel) signal is as strong."""
     flat = signal.reshape(len(signal), -1)
     power, axes = np.linalg.eigh((flat @ flat.T).astype(float))
     noise = NOISE_MARGIN * abs(power[0]) if len(power) >= NOISE_BANDS else 0
     whitening = axes / np.sqrt(power.clip(0) + ridge * power[-1] + noise + TINY)
     whitened = (whitening.T.astype(np.float32) @ flat).reshape(signal.shape)
-    return np.asarray(np.vecdot(whitened, whitened).sum(axis=0, dtype=float))
+    return np.asarray(np.einsum("bij,bij->ij", whitened, whitened))
 
 
 def _drawn(worth: Array, kept: Array, count: int) -> Array:

@@ -26,6 +26,7 @@ PLACES = {"fluorescence": 2048, "brightfield": 400}
 GLANCE_STEP, GLANCE_BINS = 6, 3  # a glance's pixels are at least so many pixels, and bins, apart
 GLANCE_BANDS = 24  # that a glance looks at, at most
 UNMASKED_SHARE = 1 / 8  # of the places may lie outside a mask, where the blank often is
+DENSE = 0.2  # glances that cover this share of a lazy image are cut from one read of it
 LAZY_BYTES = 2**26  # read from a lazy image at a time
 
 Window = tuple[Any, ...]  # a plane's indices, then slices of y and x
@@ -44,14 +45,13 @@ def draw(
     *,
     ignored: Collection[int] = (),
     binning: int | None = None,
-    places: int | None = None,
 ) -> Canvas:
     """Sample a (band, ..., y, x) image. Fluorescence is binned a little, to gather photons.
 
     The `ignored` bands are copied too, but have no say in anything.
     """
     bands, *stack, height, width = image.shape
-    pixels, places = patch_count(bands, modality) * SIDE**2, places or PLACES[modality]
+    pixels, places = patch_count(bands, modality) * SIDE**2, PLACES[modality]
     if binning is None:
         binning = round((height * width / pixels) ** 0.5) if modality == "fluorescence" else 1
     binning = max(1, min(binning, MOST_BINNING, height, width))
@@ -119,10 +119,14 @@ def _glances(
     image: xr.DataArray, windows: Sequence[Window], step: int, mask: Array | None, ignored: Collection[int]
 ) -> tuple[Array, Array]:
     """A grid of each window's values as (band, window, pixel), and whether each is within the mask."""
-    grids = [(*at, slice(y.start, y.stop, step), slice(x.start, x.stop, step)) for *at, y, x in windows]
     bands = range(0, len(image), ceil(len(image) / GLANCE_BANDS))
+    grids = [(*at, _on_grid(y, step), _on_grid(x, step)) for *at, y, x in windows]
+    data, keys = image.data, [(slice(None, None, bands.step), *grid) for grid in grids]
+    if image.chunks and len(windows) * _area(windows[0]) >= DENSE * prod(image.shape[1:]):
+        data = data[:: bands.step, ..., ::step, ::step].compute()
+        keys = [(slice(None), *at, _shrunk(y), _shrunk(x)) for *at, y, x in grids]
     with np.errstate(over="ignore"):
-        values = np.array(_read(image, grids, slice(None, None, bands.step)), np.float32)
+        values = np.array(_read(data, keys), np.float32)
     heeded = [band not in ignored for band in bands]
     values = values.reshape(len(grids), len(bands), -1).swapaxes(0, 1)
     values = values[heeded] if any(heeded) else values
@@ -130,8 +134,20 @@ def _glances(
     return np.ascontiguousarray(values), inside.reshape(len(grids), -1)
 
 
-def _read(image: xr.DataArray, windows: Sequence[Window], bands: slice = slice(None)) -> list[Array]:
-    data, keys = image.data, [(bands, *window) for window in windows]
+def _on_grid(span: slice, step: int) -> slice:
+    """Every `step`th pixel of a span that is moved back to a multiple of `step`."""
+    return slice(span.start - span.start % step, span.stop - span.start % step, step)
+
+
+def _shrunk(grid: slice) -> slice:
+    return slice(grid.start // grid.step, ceil(grid.stop / grid.step))
+
+
+def _area(window: Window) -> int:
+    return int(prod(side.stop - side.start for side in window[-2:]))
+
+
+def _read(data: Any, keys: Sequence[tuple[Any, ...]]) -> list[Array]:
     if isinstance(data, np.ndarray):
         return [data[key] for key in keys]
     from dyesplit.io.lazy import read_windows
@@ -148,11 +164,12 @@ def _filled(
     ignored: Collection[int],
 ) -> Canvas:
     """The canvas with each window at its corner."""
-    area = prod(side.stop - side.start for side in windows[0][-2:])
-    step = max(1, LAZY_BYTES // (len(image) * area * image.dtype.itemsize)) if image.chunks else len(windows)
+    step = len(windows)
+    if image.chunks:
+        step = max(1, LAZY_BYTES // (len(image) * _area(windows[0]) * image.dtype.itemsize))
     for start in range(0, len(windows), step):
         group = windows[start : start + step]
-        patches = _read(image, group)
+        patches = _read(image.data, [(slice(None), *window) for window in group])
         watched = ~stuck_bands(patches)
         watched[list(ignored)] = False
         masks = [None if mask is None else mask[window[-2:]] for window in group]

@@ -51,9 +51,9 @@ def _levelled(
     own = calibrate_if_possible(canvas, modality, excluded=dict.fromkeys(ignored, "ignored"))
     if own is None or reference is None:
         return own or reference
-    if not own.contradicts(reference.baseline, reference.blank):
+    if not own.contradicts(reference.baseline, reference.blank, reference.has_blank):
         return own if own.has_blank and not reference.has_blank else reference
-    if not reference.has_blank and not reference.contradicts(own.baseline, own.blank):
+    if not reference.has_blank and not reference.contradicts(own.baseline, own.blank, own.has_blank):
         return own  # the earlier images had no empty part, and this one shows their level
     signal = signal_from_raw(canvas.raw, modality, own.baseline)
     canvas.raw[:] = raw_from_signal(signal, modality, reference.baseline)
