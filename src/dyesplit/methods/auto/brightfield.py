@@ -27,9 +27,13 @@ UNEVEN = 0.01  # density of grey that makes it a component
 DOUBTFUL = 0.02  # radians of misfit at which the prior counts double
 PALEST = 0.005  # share of the pixels that may lie beyond white
 LOUD, FAINT = 5.5, 0.002  # a stain's edges pass so many deviations, this density per band,
-LEAD = 2.5  # and so many times what more stains would leave
-WIDE_DEGREES = 4.5  # the range of colour that a further stain must open in RGB
-SET_DEGREES, COMMON = 17.0, 3  # how near three RGB stains must be to a set's, and how rare that set may be
+LEAD = 3.0  # and so many times what more stains would leave
+WIDE_DEGREES, WIDE_SHARE = (
+    4.5,
+    0.3,
+)  # the range of colour that a further stain opens; in a cube, of the widest
+NEAR, NEAR_VARIED = 13.5, 22.0  # degrees from a stain's published colour, or from any of its several
+COMMON = 3  # the rarity up to which three stains in RGB are believed
 
 
 class Brightfield(View):
@@ -64,7 +68,7 @@ class Brightfield(View):
         )
         cone = Cone(span, self.templates, self.known, roles, prior_gain=1 + (misfit / DOUBTFUL) ** 2)
         spectra = cone.solve()
-        # With no bare glass, white lies beyond the palest pixel.
+        # The palest area may hold some stain, and then the cone's apex lies beyond it.
         lowest = np.quantile(span.amounts(spectra), PALEST, axis=1)
         span.move_zero(np.minimum(lowest + 2 * span.deviations(spectra, np.zeros((k, k))), 0) @ spectra)
         artifacts = [*[Artifact(np.ones(bands), signed=True)] * is_uneven, *found]
@@ -83,12 +87,15 @@ class Brightfield(View):
         left = [tissue.left_over(k) for k in range(min(depth, MOST_STAINS + 1))]
         if left[0] < (floor := max(LOUD * tissue.deviation, FAINT * tissue.per_band)):
             return 0
-        if depth > 3 and left[-1] > floor:  # real stains vary, and never leave only noise
+        is_exact = depth > 3 and left[-1] < floor
+        if depth > 3 and not is_exact:  # real stains vary, and never leave only noise
             floor = LEAD * left[-1]
         k = next((k for k in range(1, len(left)) if left[k] < floor), len(left))
-        # JPEG tints edges, so with no band to spare a stain must also show in the colour of whole patches.
-        while depth <= 3 and k > 1 and self._colour_ranges()[k - 2] < WIDE_DEGREES:
-            k -= 1
+        if k > 1 and not is_exact:
+            # JPEG and lenses tint edges, so a stain must also show in the colour of whole patches.
+            ranges = self._colour_ranges()
+            least = max(WIDE_DEGREES, WIDE_SHARE * ranges[0] * (depth > 3))
+            k = min(k, 1 + int(np.sum(ranges >= least)))
         return k
 
     def _colour_ranges(self) -> Array:
@@ -107,13 +114,14 @@ class Brightfield(View):
         if not self.problem.is_rgb or len(fit.spectra) < 3:
             return fit.is_distinct
         found = unit_length(fit.cone.span.in_bands(fit.cone.descend(fit.spectra, prior=0.0).spectra))
-        cosines = {stain.name: np.max(found @ np.transpose(stain.rgb_vectors), axis=1) for stain in STAINS}
+        is_near = {
+            stain.name: np.max(found @ np.transpose(stain.rgb_vectors), axis=1)
+            > np.cos(np.radians(NEAR_VARIED if len(stain.rgb_vectors) > 1 else NEAR))
+            for stain in STAINS
+        }
         trios = (each.stains for each in STAIN_SETS if len(each.stains) == 3 and each.rarity <= COMMON)
-        return any(
-            min(cosines[name][row] for row, name in enumerate(order)) > np.cos(np.radians(SET_DEGREES))
-            for trio in trios
-            for order in permutations(trio)
-        )
+        orders = (order for trio in trios for order in permutations(trio))
+        return any(all(is_near[name][row] for row, name in enumerate(order)) for order in orders)
 
     def _is_uneven(self, basis: Array) -> bool:
         """Whether the image varies in grey as no blend of the stains does. It takes spare bands to tell."""

@@ -11,6 +11,7 @@ from dyesplit.kernels import in_parallel
 from dyesplit.methods.auto import starts
 from dyesplit.methods.auto.descent import descend
 from dyesplit.methods.auto.mixture import prior_cost
+from dyesplit.methods.auto.objective import Cloud
 from dyesplit.methods.auto.span import Span
 from dyesplit.methods.auto.templates import ANY_DYE, DYE_OR_GLOW, TEMPER, Templates
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
@@ -18,6 +19,7 @@ from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 WIDE_SPIKE, WIDE_STEPS = 0.06, 30  # a descent begins with a wide peak, which has fewer false minima
 STEPS, TOLERANCE = 150, 1e-4
 PURITIES = (0.45, 0.7)  # over which the pixels' weight rises
+THINNING = 3  # the search for the best minimum sees one sample in so many
 USUAL_BANDS = 12  # at which the prior has its stated weight
 
 
@@ -58,12 +60,12 @@ class Cone:
             weights, self.minima = self.weights, []
             self.weights = weights._replace(pixels=weights.pixels + extra, volume=weights.volume + extra)
             best = self._explore([best, beginnings[-1]])
-        if not self.may_glow:
-            return self._explore([starts.widened(span, best, dyes)])
-        # Which component is the glow decides what the prior asks of each, so try the two most widespread.
-        widespread = len(known) + np.argsort(-span.spread(best)[len(known) :])[:2]
-        orders = ([*np.delete(np.arange(k), glow), glow] for glow in widespread)
-        return self._explore([starts.widened(span, best[order], dyes) for order in orders], pinned=True)
+        orders = [list(range(k))]
+        if self.may_glow:  # which one it is decides what the prior asks of each: try the two most widespread
+            widespread = len(known) + np.argsort(-span.spread(best)[len(known) :])[:2]
+            orders = [[*np.delete(np.arange(k), glow), glow] for glow in widespread]
+        best = self._explore([starts.widened(span, best[order], dyes) for order in orders], self.may_glow)
+        return self.descend(best).spectra
 
     def descend(self, spectra: Array, **changes: float) -> Minimum:
         """To the nearest minimum, with any of the weights changed."""
@@ -83,7 +85,13 @@ class Cone:
         return np.asarray((scores[:, 1] - scores[:, 0]) / TEMPER)
 
     def _explore(self, beginnings: Sequence[Array], pinned: bool = False) -> Array:
-        evidence, prior = self.span.evidence, self.prior._replace(pinned=pinned)
+        edges, pixels = (
+            Cloud(*(part[:, ::THINNING].copy() for part in cloud)) for cloud in self.span.evidence[:2]
+        )
+        evidence, prior = (
+            self.span.evidence._replace(edges=edges, pixels=pixels),
+            self.prior._replace(pinned=pinned),
+        )
         wide = self.weights._replace(spike=WIDE_SPIKE, margin=WIDE_SPIKE)
 
         def settle(start: Array) -> Minimum:

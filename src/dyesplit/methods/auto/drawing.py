@@ -100,7 +100,9 @@ def draw(
     """
     flat, width = planes.reshape(len(planes), -1), planes.shape[2]
     size, trust = flat.shape[1], np.ascontiguousarray(trust, np.float32).ravel()
-    noise = np.array(np.r_[np.zeros(len(flat)), floor] if levels is None else floor, np.float32)
+    noise = np.clip(np.r_[np.zeros(len(flat)), floor] if levels is None else floor, -1e30, 1e30).astype(
+        np.float32
+    )
     levels = flat if levels is None else levels.reshape(flat.shape)
     steps = np.minimum([reach * along for reach in reaches for along in (1, width)] or [0], size - 1)
     weights = np.zeros((len(steps), size), np.float32)

@@ -25,7 +25,7 @@ SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing w
 OUT_OF_ORDER = 0.03  # what is left of the prior if the bands turn out not to be in order of wavelength
 SECOND_PEAK = 0.2  # which shows in a spectrum that rises again by this share of its peak
 WIDESPREAD = 0.8  # of the most widespread component's spread
-LOCAL, LOCAL_ON_VARYING = 0.03, 0.15  # a local dye's median over the glow, as a share of its peak
+LOCAL = 0.1  # over most of the glow, a local dye is under this share of its peak
 
 
 class Fluorescence(View):
@@ -107,25 +107,23 @@ class Fluorescence(View):
         return Fit(cone, spectra, first + int(likeness[first:].argmax()))
 
     def _settled(self, fit: Fit) -> Fit:
-        """For local dyes on a glow of varying colour, trust edges, and take the glow's usual colour.
+        """For local dyes on a glow, trust edges, and take the glow's usual colour.
 
         The cone that holds every pixel would take its most extreme one.
         """
         if fit.glow is None:
             return fit
         everywhere, body = _amounts_over_glow(fit)
-        varies = np.r_[self.scree, 0][len(fit.spectra)] > GAP
-        is_local = np.median(body, axis=1) < (LOCAL_ON_VARYING if varies else LOCAL) * np.quantile(
-            everywhere, 0.999, axis=1
-        )
+        beyond_glow = body - _usual_blend(body, fit.glow)[:, None] * body[fit.glow]
+        peaks = np.quantile(everywhere, 0.999, axis=1)
+        is_local = np.quantile(abs(beyond_glow), 0.75, axis=1) < LOCAL * peaks
         if not np.delete(is_local, fit.glow).all():
             return fit
-        if varies:
+        if np.r_[self.scree, 0][len(fit.spectra)] > GAP:  # the glow's colour varies well beyond the noise
             fit.cone.weights = fit.cone.weights._replace(pixels=0.0, volume=1.0)
-        fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
+            fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
         if self.known_glow is None:
-            body = _amounts_over_glow(fit)[1]
-            fit.spectra[fit.glow] = np.median(body / (body[fit.glow] + 1e-30), axis=1) @ fit.spectra
+            fit.spectra[fit.glow] = _usual_blend(_amounts_over_glow(fit)[1], fit.glow) @ fit.spectra
         return fit
 
 
@@ -139,6 +137,11 @@ def _amounts_over_glow(fit: Fit) -> tuple[Array, Array]:
     amounts = fit.cone.span.amounts(fit.spectra)
     top = np.quantile(amounts[fit.glow], 0.95)
     return amounts, amounts[:, amounts[fit.glow] >= min(0.3 * top, top)]
+
+
+def _usual_blend(amounts: Array, glow: int) -> Array:
+    """How much of each component usually goes with a unit of the glow."""
+    return np.asarray(np.median(amounts / (amounts[glow] + 1e-30), axis=1))
 
 
 def _widespread(fit: Fit) -> Array:

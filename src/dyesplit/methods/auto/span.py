@@ -12,7 +12,7 @@ from dyesplit.metrics import unit_length
 from dyesplit.physics.noise import Noise
 from dyesplit.vocabulary import Array
 
-SAMPLES = 352  # edges, and pixels, that the objective sees for each component, or for three
+SAMPLES = 1024  # edges, and pixels, that the objective sees for each component, or for three
 PIXEL_SNR = 5.0  # at which a pixel counts in full
 SURROUND = 2.0  # smoothing widths over which a pixel's surroundings are taken
 STEP_VARIANCE, SPOT_VARIANCE = 1.7, 0.5  # the noise of each kind of edge, in that of a smoothed pixel
