@@ -121,6 +121,7 @@ class Reference:
             raise InputError(f"{word} has {len(self.level)} bands and the image {bands}; give 1 or {bands}")
         return np.full(bands, self.level)
 
+    @np.errstate(over="ignore", invalid="ignore")  # what is not finite is flagged later
     def evened(self, image: xr.DataArray) -> xr.DataArray:
         """The image with the uneven light divided out, if a white image of its size shows that."""
         frame, level = self.frame, self.baseline(len(image))

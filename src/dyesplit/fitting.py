@@ -136,7 +136,6 @@ def _problem(request: Request, image: xr.DataArray, found: Calibration) -> Probl
         known={name: rows[:, used] for name, rows in known.items()},
         dyes=dyes,
         noise=found.noise,
-        has_blank=found.has_blank,
         progress=request.progress,
     )
 
@@ -158,5 +157,8 @@ def _control_spectra(request: Request, image: xr.DataArray, known: dict[str, Arr
         if found.shows_signal():
             spectra[name] = _learn(alone, control, found).model.spectra[:1]
         elif is_dye:  # a dark unstained control only shows that there is no autofluorescence
-            raise InputError(f"the control for {name} shows nothing but noise; check it, or leave it out")
+            raise InputError(
+                f"the control for {name} shows nothing but noise; check it, "
+                "or give offset or white if the dye fills it evenly"
+            )
     return spectra

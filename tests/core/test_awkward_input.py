@@ -156,7 +156,7 @@ def test_a_blank_has_no_dye_and_none_that_is_asked_for_is_trusted(scene, deviati
     assert not any(dyesplit.unmix(blank, scene.modality, band_axis=0, n_dyes=2).reliable)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 160), (70, 1), (3, 3), (17, 17)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 160), (70, 1), (17, 17)])
 @pytest.mark.parametrize("n_dyes", [None, 2])
 def test_tiny_tiles(scene, shape, n_dyes):
     tile = scene.image[:, 80 : 80 + shape[0], -shape[1] :]

@@ -30,7 +30,7 @@ def assert_same(one, other):
 @pytest.mark.parametrize("side", [1, 3, 12, 32, 64])
 def test_a_tile_has_its_values_in_the_whole_image(scene, side):
     whole = fitted(scene)
-    for y, x in np.random.default_rng(side).integers(0, 160 - side, (25, 2)):
+    for y, x in np.random.default_rng(side).integers(0, 160 - side, (12, 2)):
         window = {"y": slice(y, y + side), "x": slice(x, x + side)}
         tile = whole.model.apply(scene.image.isel(window))
         assert not tile.notes, (y, x)

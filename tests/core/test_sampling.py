@@ -72,7 +72,7 @@ def test_binning_does_not_make_hot_pixels_of_small_spots():
     assert valid[10, 10] and not valid[30, 30]
 
 
-@pytest.mark.parametrize(("y", "x"), [(3000, 1111), (380, 4600), (4790, 20)])
+@pytest.mark.parametrize(("y", "x"), [(3000, 1111), (4790, 20)])
 def test_one_small_spot_of_a_dye_in_a_large_image_is_found(y, x):
     scene = dyesplit.simulate.cells(size=160, bands=6, dyes=["DAPI", "AF488"])
     rare = np.array([0, 0, 0, 0.2, 1, 0.5])

@@ -23,7 +23,7 @@ TINTED = 0.06  # density between red, green and blue past which the palest part 
 OTHER_LAMP = 0.02  # density by which glass must differ to contradict a white level,
 GLINT, GLINT_PIXELS = 0.06, 100  # or by this in a smaller spot, as tissue can focus the light
 CHANCE = 4.0  # standard errors by which any level must differ
-CLEAR_OF_NOISE = 7.0  # deviations
+CLEAR_OF_NOISE = 10.0  # deviations
 FAR_WHITER = 0.3  # no tissue's palest part is this much denser than its glass in every band
 
 
@@ -112,14 +112,11 @@ def calibrate(
             "no pixel can be used: all are missing or outside the mask; check the image and mask"
         )
 
+    evidence = emptiest = _emptiest(screened, valid, inside, modality)
     if white is not None and (valid & inside & ~white).any():
-        evidence = emptiest = _emptiest(screened, valid & ~white, inside, modality)
+        evidence = _emptiest(screened, valid & ~white, inside, modality)
         if _is_padding(canvas, screened, evidence, is_rgb):
-            valid = valid & ~white
-        else:
-            emptiest = _emptiest(screened, valid, inside, modality)
-    else:
-        evidence = emptiest = _emptiest(screened, valid, inside, modality)
+            valid, emptiest = valid & ~white, evidence
 
     def in_every_band(signal: Array) -> Array:
         raw = raw_from_signal(signal, modality, screened.level)
@@ -150,7 +147,9 @@ def calibrate_if_possible(
 ) -> Calibration | None:
     """None for an image with nothing to measure, such as a tile outside the scan."""
     peak = canvas.peak[np.isfinite(canvas.peak)]
-    if not ((peak != 0) & (peak < canvas.full_scale if modality == "fluorescence" else True)).any():
+    if modality == "fluorescence":
+        peak = peak[peak < canvas.full_scale]
+    if not peak.any():
         return None
     try:
         return calibrate(canvas, modality, excluded=excluded, is_rgb=is_rgb)

@@ -105,7 +105,7 @@ def _rough_level(canvas: Canvas, used: Array, likely: Array, modality: Modality)
     if modality == "fluorescence":
         return values[:, margin].astype(float)
     white = values[:, -1 - margin].astype(float)
-    return np.where(white > 0, white, max(white.max(), 1))
+    return np.where(white > np.finfo(np.float32).tiny, white, max(white.max(), 1))
 
 
 def _signal(canvas: Canvas, used: Array, level: Array, modality: Modality) -> tuple[Array, Array]:

@@ -26,6 +26,7 @@ def signal_from_raw(raw: Array, modality: Modality, baseline: Array) -> Array:
     return np.asarray(np.multiply(light, math.log10(math.e), out=light))
 
 
+@np.errstate(over="ignore")
 def raw_from_signal(signal: Array, modality: Modality, baseline: Array) -> Array:
     """What the detector would read for a (band, ...) signal, without noise, as float32."""
     level, signal = _per_band(baseline, signal), np.asarray(signal, np.float32)
