@@ -27,6 +27,7 @@ def test_the_bladders_hematoxylin_is_free_of_eosins_peak(data):
     path = data / "bladder/bladder_he_transmittance_x10000.tif"
     result = dyesplit.unmix(path, "brightfield", band_axis=0, wavelengths=nm)
     assert result.names[:2] == ("hematoxylin", "eosin")
+    assert result.kinds.count("dye") == 2  # the lens's colour fringes are no third stain
     hematoxylin, eosin = nm[result.spectra.values[:2].argmax(axis=1)]
     assert hematoxylin > 570
     assert eosin == 530
@@ -36,6 +37,7 @@ def test_the_bladders_hematoxylin_is_free_of_eosins_peak(data):
     ("path", "names"),
     [
         ("rgb/skimage_ihc.png", ("hematoxylin", "DAB")),
+        ("rgb/bksvd_reference.jpg", ("hematoxylin", "eosin")),
         ("rgb/tcga-green-pen.png", ("hematoxylin", "eosin", "artifact")),
         ("formats/svs/CMU-1-Small-Region.svs", ("hematoxylin", "eosin")),
     ],
@@ -45,3 +47,9 @@ def test_tiles_get_their_stains_and_ink_does_not_tint_hematoxylin(data, path, na
     assert result.names[: len(names)] == names
     assert result.kinds.count("dye") == 2
     assert dyesplit.spectral_angle(result.spectra[0].values, [0.65, 0.70, 0.29]) < 15
+
+
+def test_five_controls_leave_no_further_dye_to_find(data):
+    names = ("hoechst", "lysotracker", "golgi", "mitotracker", "cellmask")
+    controls = {name: data / f"five_dyes/single_{name}.lsm" for name in names}
+    assert dyesplit.unmix(data / "five_dyes/mix_33.lsm", "fluorescence", controls=controls).names == names

@@ -121,7 +121,7 @@ def _show_model(model: Model, library: Path | None, distance: str) -> None:
     show_table(["component", "kind", "strongest band", "verdict"], rows)
     say("")
     for remark, names in remarks.items():
-        say(f"{', '.join(names)}: {remark}")
+        say(remark if remark.startswith(names[0]) else f"{', '.join(names)}: {remark}")
     if library:
         from dyesplit import match_spectra, read_spectra
 

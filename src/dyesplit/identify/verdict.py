@@ -36,9 +36,15 @@ def judge(
     spectra: Array, names: Sequence[str], kinds: Sequence[Kind], doubts: Sequence[Doubt], named: bool
 ) -> tuple[Verdict, ...]:
     """Put a method's doubts, one per spectrum and in the same bands, into figures and words."""
+    ranges = [_uncertainty(spectrum, doubt.rivals) for spectrum, doubt in zip(spectra, doubts, strict=True)]
+
+    def is_worse(other: int, row: int) -> bool:
+        """Of two that are each in doubt for the other's sake, only the worse is said never to be alone."""
+        return doubts[other].never_without == row and ranges[other][0] > ranges[row][0]
+
     verdicts = []
-    for spectrum, name, kind, doubt in zip(spectra, names, kinds, doubts, strict=True):
-        degrees, low, high = _uncertainty(spectrum, doubt.rivals)
+    for row, (name, kind, doubt) in enumerate(zip(names, kinds, doubts, strict=True)):
+        degrees, low, high = ranges[row]
         reliable = degrees <= RELIABLE_DEGREES and not doubt.faint
         remedy = "add a control" if named else "name the dyes, or add a control"
         if kind == "artifact":
@@ -49,8 +55,8 @@ def judge(
             reason = f"the image fixes its spectrum to about {degrees:.1f} degrees"
         elif doubt.faint:
             reason = f"{name} barely stands above the noise: collect more light, or ask for fewer dyes"
-        elif doubt.never_without is not None:
-            reason = f"{name} never appears without {names[doubt.never_without]}: {remedy}"
+        elif (other := doubt.never_without) is not None and not is_worse(other, row):
+            reason = f"{name} never appears without {names[other]}: {remedy}"
         else:
             reason = (
                 f"spectra up to {degrees:.0f} degrees from that of {name} explain the image as well: "

@@ -35,7 +35,6 @@ class Problem:
     known: Mapping[str, Array] = field(default_factory=dict)
     dyes: tuple[str, ...] = ()
     noise: Noise | None = None
-    has_blank: bool = False  # some area plainly has no dye, so the signal's zero is sure
     progress: Progress = silent
 
     def required_count(self, method: str) -> int:

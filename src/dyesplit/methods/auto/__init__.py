@@ -50,7 +50,7 @@ class Auto(Method):
             spectra,
             tuple(kinds),
             names,
-            zero=None if problem.has_blank else span.colours @ span.zero,
+            zero=span.colours @ span.zero,
             signed=np.array([False] * len(fit.spectra) + [each.signed for each in artifacts]),
             scree=view.scree,
             doubts=lambda: [*doubts(fit), *[Doubt(known[:0])] * len(artifacts)],

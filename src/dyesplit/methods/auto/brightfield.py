@@ -25,13 +25,10 @@ from dyesplit.vocabulary import Array
 MOST_STAINS, SPARE_DEPTH = 4, 5  # that counting will find; coordinates kept beyond the stains'
 UNEVEN = 0.01  # density of grey that makes it a component
 DOUBTFUL = 0.02  # radians of misfit at which the prior counts double
-PALEST = 0.005  # share of the pixels that may lie beyond white
+PALEST, STRAY = 0.005, 2.0  # share of the pixels that may lie outside the cone by so many misfits
 LOUD, FAINT = 5.5, 0.002  # a stain's edges pass so many deviations, this density per band,
 LEAD = 3.0  # and so many times what more stains would leave
-WIDE_DEGREES, WIDE_SHARE = (
-    4.5,
-    0.3,
-)  # the range of colour that a further stain opens; in a cube, of the widest
+WIDE_DEGREES, WIDE_SHARE = 4.5, 0.3  # the range of colour that a further stain opens, and beside the widest
 NEAR, NEAR_VARIED = 13.5, 22.0  # degrees from a stain's published colour, or from any of its several
 COMMON = 3  # the rarity up to which three stains in RGB are believed
 
@@ -69,7 +66,12 @@ class Brightfield(View):
         cone = Cone(span, self.templates, self.known, roles, prior_gain=1 + (misfit / DOUBTFUL) ** 2)
         spectra = cone.solve()
         # The palest area may hold some stain, and then the cone's apex lies beyond it.
-        lowest = np.quantile(span.amounts(spectra), PALEST, axis=1)
+        stray = (
+            STRAY
+            * misfit
+            * np.outer(lengths(np.linalg.pinv(spectra @ span.colours.T)), lengths(span.colours @ span.pixels))
+        )
+        lowest = np.quantile(span.amounts(spectra) + stray, PALEST, axis=1)
         span.move_zero(np.minimum(lowest + 2 * span.deviations(spectra, np.zeros((k, k))), 0) @ spectra)
         artifacts = [*[Artifact(np.ones(bands), signed=True)] * is_uneven, *found]
         return Fit(cone, cone.descend(spectra).spectra, None, artifacts)
@@ -94,7 +96,7 @@ class Brightfield(View):
         if k > 1 and not is_exact:
             # JPEG and lenses tint edges, so a stain must also show in the colour of whole patches.
             ranges = self._colour_ranges()
-            least = max(WIDE_DEGREES, WIDE_SHARE * ranges[0] * (depth > 3))
+            least = max(WIDE_DEGREES, WIDE_SHARE * ranges[0])
             k = min(k, 1 + int(np.sum(ranges >= least)))
         return k
 

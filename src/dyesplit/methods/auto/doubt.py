@@ -30,6 +30,8 @@ def doubts(fit: Fit) -> list[Doubt]:
     close = (each for each in cone.minima[1:] if each.cost < cone.minima[0].cost + CLOSE_COST)
     moves += [matched(each.spectra) - matched(cone.minima[0].spectra) for each in close]
     rivals, amounts = (found + np.array(moves)).clip(0), cone.span.amounts(fit.spectra)
+    if fit.is_glow_measured:
+        rivals[:, fit.glow] = found[fit.glow]
 
     brightest = np.argsort(-amounts, axis=1)[:, : 1 + amounts.shape[1] // 500]
     noise = cone.span.deviations(fit.spectra, cone.span.pixels.T[brightest].mean(axis=1))

@@ -19,7 +19,8 @@ MOST_COMPONENTS = 13  # that counting will find
 NOISE, ABOVE_NOISE, SURELY_REAL = 1.5, 3.0, 30.0  # powers of directions
 STEP = 1.5  # the last component's share of the light leads the next direction's by this factor
 STEP_OVER_NOISE = 1.3  # the least lead of a direction that may hold a dye that the user expects
-LEAST_SHARE, FAINT_SHARE = 0.012, 0.05  # a component has more than the first; under the second it is doubted
+LEAST_SHARE, FAINT_SHARE = 0.012, 0.1  # a component has more than the first; under the second it is doubted
+FAINT_GAP = 2.0  # and then its power must lead the next direction's by this factor
 GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes are being counted
 SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing which component that is
 OUT_OF_ORDER = 0.03  # what is left of the prior if the bands turn out not to be in order of wavelength
@@ -59,7 +60,7 @@ class Fluorescence(View):
             if k == len(self.scree) and fit and _odds(fit) > GLOW_ODDS:
                 break  # with no band to spare, a faint dye cannot be told from a drift in the glow's colour
             more = self._fit_unsure(k)
-            if not more.is_distinct or _splits_the_glow(fit, more):
+            if not more.is_distinct or not more.is_unlike_known or _splits_the_glow(fit, more):
                 break
             fit = more
         if fit is None:
@@ -83,6 +84,7 @@ class Fluorescence(View):
         share = self.directions.shares(MOST_COMPONENTS + 1)
         power, following = self.scree[: len(share)], np.r_[self.scree[1:], 1][: len(share)]
         leads = (share > STEP * np.r_[share[1:], LEAST_SHARE]) | (power > 2 * GAP * following)
+        leads &= (share > FAINT_SHARE) | (power > FAINT_GAP * following)
         leads[0] = power[0] > STEP * following[0]
         real = (power > ABOVE_NOISE) & leads & (share > LEAST_SHARE)
         counts = [k + 1 for k in range(len(self.known), min(len(real), MOST_COMPONENTS)) if real[k]]
@@ -124,7 +126,7 @@ class Fluorescence(View):
             fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
         if self.known_glow is None:
             fit.spectra[fit.glow] = _usual_blend(_amounts_over_glow(fit)[1], fit.glow) @ fit.spectra
-        return fit
+        return replace(fit, is_glow_measured=True)
 
 
 def _odds(fit: Fit) -> float:

@@ -12,7 +12,7 @@ from dyesplit.metrics import unit_length
 from dyesplit.physics.noise import Noise
 from dyesplit.vocabulary import Array
 
-SAMPLES = 1024  # edges, and pixels, that the objective sees for each component, or for three
+SAMPLES = 1024  # edges, and pixels, that the objective sees for each component, from 3 to 6 of them
 PIXEL_SNR = 5.0  # at which a pixel counts in full
 SURROUND = 2.0  # smoothing widths over which a pixel's surroundings are taken
 STEP_VARIANCE, SPOT_VARIANCE = 1.7, 0.5  # the noise of each kind of edge, in that of a smoothed pixel
@@ -39,10 +39,10 @@ class Span:
         wander: float = 0.0,
     ) -> None:
         self.constants, self.valid, self.blur = constants, valid, blur
-        self.samples = SAMPLES * max(3, len(planes))
+        self.samples = SAMPLES * int(np.clip(len(planes), 3, 6))
         some = some_pixels(planes, valid, 8000)
         power, axes = np.linalg.eigh(some @ some.T / some.shape[1])
-        strongest = max(power[-1], 1e-30)
+        strongest = max(power[-1], 1e-12)
         size = np.sqrt(strongest * (power / strongest).clip(1e-10) ** constants.whitening)
         whiten = (axes / size).T
         self.planes, self.pixels = projected(whiten, planes), whiten @ some

@@ -13,6 +13,7 @@ from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
 DISTINCT_DEGREES = 8.0  # two spectra nearer than this are one dye whose colour varies
+UNLIKE_KNOWN_DEGREES = 30.0  # a dye can stray this far from its control, in a faint part of its light
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Fit:
     spectra: Array
     glow: int | None = None  # the row that is autofluorescence
     artifacts: Sequence[Artifact] = ()
+    is_glow_measured: bool = False  # where it is alone, so that the cone has no say in its colour
 
     @property
     def in_bands(self) -> Array:
@@ -37,9 +39,17 @@ class Fit:
     @property
     def is_distinct(self) -> bool:
         """Whether each spectrum that was found differs from all the others."""
+        return self._is_apart(len(self.spectra), DISTINCT_DEGREES)
+
+    @property
+    def is_unlike_known(self) -> bool:
+        return self._is_apart(len(self.cone.known), UNLIKE_KNOWN_DEGREES)
+
+    def _is_apart(self, first: int, degrees: float) -> bool:
+        """Whether the spectra that were found are so far from the first rows, other than their own."""
         spectra = unit_length(self.in_bands)
-        cosines = np.tril(spectra @ spectra.T, -1)[len(self.cone.known) :]
-        return bool(cosines.max(initial=0) < np.cos(np.radians(DISTINCT_DEGREES)))
+        cosines = np.tril(spectra @ spectra.T, -1)[len(self.cone.known) :, :first]
+        return bool(cosines.max(initial=0) < np.cos(np.radians(degrees)))
 
 
 class View(ABC):
