@@ -1,6 +1,7 @@
 """The layers of docs/architecture.md, and what each kind of use may import."""
 
 import ast
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -17,7 +18,7 @@ LAYERS = [
     "run",
     "report",
     "simulate",
-    CORE,
+    f"{CORE} sampling",
     "io",
     "identify",
     "methods",
@@ -72,6 +73,17 @@ def test_the_library_loads_only_what_it_uses(code, unwanted):
 
 def test_every_public_name_loads_and_is_documented():
     assert [name for name in dyesplit.__all__ if not getattr(dyesplit, name).__doc__] == []
+
+
+def test_each_benchmark_table_is_in_the_docs_once():
+    root = Path(__file__).parents[1]
+    tables = re.findall(
+        r"<!-- (\w+) -->\n(.*?)<!-- end -->",
+        "".join(page.read_text("utf-8") for page in root.glob("docs/*.md")),
+        re.DOTALL,
+    )
+    assert tables
+    assert [name for name, text in tables if text.count("\n| --- |") != 1] == []
 
 
 def test_the_version_is_the_installed_one():
