@@ -58,9 +58,10 @@ def test_one_dye_is_an_answer(scene):
     assert simulate.score(scene, result).degrees < 1
 
 
+@pytest.mark.parametrize(("bands", "side"), [(6, 6), (3, 12), (32, 48), (6, 96)])
 @pytest.mark.parametrize("modality", [F, B])
-def test_no_dye_is_an_answer(modality):
-    noise = np.random.default_rng(0).normal(200, 2, (6, 96, 96))
+def test_no_dye_is_an_answer(modality, bands, side):
+    noise = np.random.default_rng(0).normal(200, 2, (bands, side, side))
     assert dyesplit.unmix(noise, modality, band_axis=0).kinds == ()
 
 

@@ -11,7 +11,7 @@ from dyesplit.catalogue import STAIN_SETS, STAINS
 from dyesplit.methods.auto.artifacts import find_artifacts
 from dyesplit.methods.auto.cone import Cone
 from dyesplit.methods.auto.constants import CONSTANTS
-from dyesplit.methods.auto.filters import lengths, projected, some_pixels
+from dyesplit.methods.auto.filters import few_pixels, lengths, projected, some_pixels
 from dyesplit.methods.auto.span import Span
 from dyesplit.methods.auto.templates import ANY_DYE, Templates
 from dyesplit.methods.auto.tissue import TOLERANCE, Tissue
@@ -87,7 +87,9 @@ class Brightfield(View):
         """The fewest stains that leave only noise in the edges, or only what more stains would leave too."""
         tissue, depth = self.tissue, len(self.tissue.planes)
         left = [tissue.left_over(k) for k in range(min(depth, MOST_STAINS + 1))]
-        if left[0] < (floor := max(LOUD * tissue.deviation, FAINT * tissue.per_band)):
+        if left[0] < (
+            floor := max(LOUD * tissue.deviation * few_pixels(tissue.valid), FAINT * tissue.per_band)
+        ):
             return 0
         is_exact = depth > 3 and left[-1] < floor
         if depth > 3 and not is_exact:  # real stains vary, and never leave only noise

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from dyesplit.methods.auto.constants import CONSTANTS
-from dyesplit.methods.auto.filters import leading, lengths, projected, smoothed
+from dyesplit.methods.auto.filters import few_pixels, leading, lengths, projected, smoothed
 from dyesplit.methods.auto.span import Span
 from dyesplit.methods.interface import Problem
 from dyesplit.physics.binning import bin_side, binned
@@ -20,6 +20,7 @@ DRIFT, DRIFT_BINS = 0.6, 3.0  # how much of the mean over so many bins is taken 
 GAP = 2.5  # a component's power stands this far above the noise's, or the next direction's
 RIVALRY = 2.0  # the last direction has rivals if the next is within this factor
 WEAKEST_SNR, MOST_BLUR = 2.5, 4.0  # smoothing grows until the weakest direction has this, up to that
+SPOT = 30.0  # the power of one bin that shows a dye, however rare
 MOST_EXCESS = 3.0  # of the variance in directions that hold no dye, over what the noise explains
 
 
@@ -51,6 +52,14 @@ class Directions:
         """For the first directions, the share of the light that each holds where it peaks."""
         energy = self._energy(self.axes[:, :count])
         return np.asarray(np.sqrt(np.vecdot(energy, energy) / (energy @ energy.sum(axis=0) + 1e-30)))
+
+    def varies(self) -> bool:
+        """Whether the image is more than noise round one level, which an error in the offset would explain."""
+        (bands, count), mean = self.bins.shape, self.bins.mean(axis=1)
+        centred = (self.bins - mean[:, None]) / _deviation(self._variance(mean))[:, None]
+        by_chance = (1 + np.sqrt(bands / count)) ** 2 * few_pixels(self.problem.valid) ** 2
+        is_wide = np.linalg.eigvalsh(centred @ centred.T / count)[-1] > 2 * by_chance
+        return bool(is_wide or np.mean(centred**2, axis=0).max() > SPOT * by_chance)
 
     def span(self, k: int) -> Span:
         constants, problem, basis = CONSTANTS["fluorescence"], self.problem, self.axes[:, :k].copy()

@@ -77,3 +77,8 @@ def some_pixels(planes: Array, valid: Array, most: int) -> Array:
     """(n, pixel) float64: at most so many valid pixels, evenly spaced."""
     where = np.flatnonzero(valid)
     return planes.reshape(len(planes), -1).take(where[:: 1 + len(where) // most], axis=1).astype(float)
+
+
+def few_pixels(valid: Array) -> float:
+    """The factor by which noise may have been underrated, for want of pixels to measure it in."""
+    return 1 + 50 / int(np.count_nonzero(valid))

@@ -39,7 +39,9 @@ class Fluorescence(View):
     def fit(self, roles: Sequence[str]) -> Fit | None:
         k = len(self.known) + len(roles)
         extra, beyond = np.r_[self.scree, 0, 0][k : k + 2]
-        may_glow = self.known_glow is None and AUTOFLUORESCENCE not in roles
+        may_glow = (
+            self.known_glow is None and AUTOFLUORESCENCE not in roles and (k or self.directions.varies())
+        )
         if may_glow and extra > min(GAP * max(beyond, NOISE), SURELY_REAL):
             may_glow = False
             fit = self._fit([*roles, AUTOFLUORESCENCE])
@@ -53,16 +55,20 @@ class Fluorescence(View):
         return self._settled(fit)
 
     def count_and_fit(self) -> Fit | None:
-        """The most components that are plainly there, and then faint ones for as long as they make sense."""
+        """The most components that are plainly there, then faint ones that make sense.
+
+        After one that does not, it takes a wide gap in power to try another.
+        """
         plain, faint = self._counts()
         fit = next((fit for k in reversed(plain) if (fit := self._fit_unsure(k)).is_distinct), None)
+        is_doubted = False
         for k in faint:
             if k == len(self.scree) and fit and _odds(fit) > GLOW_ODDS:
                 break  # with no band to spare, a faint dye cannot be told from a drift in the glow's colour
-            more = self._fit_unsure(k)
-            if not more.is_distinct or not more.is_unlike_known or _splits_the_glow(fit, more):
-                break
-            fit = more
+            if not is_doubted or self.scree[k - 1] > 2 * GAP * np.r_[self.scree, 1][k]:
+                more = self._fit_unsure(k)
+                is_doubted = not (more.is_distinct and more.is_unlike_known) or _splits_the_glow(fit, more)
+                fit = fit if is_doubted else more
         if fit is None:
             return self.fit([AUTOFLUORESCENCE] * (AUTOFLUORESCENCE in self.problem.dyes))
         if self.known_glow is None:
@@ -86,7 +92,7 @@ class Fluorescence(View):
         leads = (share > STEP * np.r_[share[1:], LEAST_SHARE]) | (power > 2 * GAP * following)
         leads &= (share > FAINT_SHARE) | (power > FAINT_GAP * following)
         leads[0] = power[0] > STEP * following[0]
-        real = (power > ABOVE_NOISE) & leads & (share > LEAST_SHARE)
+        real = (power > ABOVE_NOISE) & leads & (share > LEAST_SHARE) & self.directions.varies()
         counts = [k + 1 for k in range(len(self.known), min(len(real), MOST_COMPONENTS)) if real[k]]
         last_plain = max((k for k in counts if share[k - 1] >= FAINT_SHARE), default=0)
         return [k for k in counts if k <= last_plain], [k for k in counts if k > last_plain]
@@ -113,19 +119,19 @@ class Fluorescence(View):
 
         The cone that holds every pixel would take its most extreme one.
         """
-        if fit.glow is None:
+        if (glow := fit.glow) is None:
             return fit
         everywhere, body = _amounts_over_glow(fit)
-        beyond_glow = body - _usual_blend(body, fit.glow)[:, None] * body[fit.glow]
+        beyond_glow = body - _usual_blend(body, glow)[:, None] * body[glow]
         peaks = np.quantile(everywhere, 0.999, axis=1)
         is_local = np.quantile(abs(beyond_glow), 0.75, axis=1) < LOCAL * peaks
-        if not np.delete(is_local, fit.glow).all():
+        if not np.delete(is_local, glow).all():
             return fit
         if np.r_[self.scree, 0][len(fit.spectra)] > GAP:  # the glow's colour varies well beyond the noise
             fit.cone.weights = fit.cone.weights._replace(pixels=0.0, volume=1.0)
             fit = replace(fit, spectra=fit.cone.descend(fit.spectra).spectra)
         if self.known_glow is None:
-            fit.spectra[fit.glow] = _usual_blend(_amounts_over_glow(fit)[1], fit.glow) @ fit.spectra
+            fit.spectra[glow] = _usual_blend(_amounts_over_glow(fit)[1], glow) @ fit.spectra
         return replace(fit, is_glow_measured=True)
 
 

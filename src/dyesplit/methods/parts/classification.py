@@ -24,7 +24,7 @@ def body_mask(image: Array, valid: Array) -> Array:
     brightness, seen = shrunk(image, valid, factor)
     brightness = brightness.sum(axis=0)
     levels = np.sort(brightness[seen]).clip(0)
-    faint = FAINT * levels[-1]
+    faint = FAINT * levels[-1] or 1.0
     split = otsu_split(np.log(levels + faint))
     dark, bright = levels[:split], levels[split:]
     # Where the specimen fills the frame, Otsu parts the few targets from it, or halves it.
