@@ -199,6 +199,9 @@ def test_an_ome_tiff_that_continues_in_other_files(tmp_path):
         )
         tifffile.imwrite(f"{c}.ome.tif", plane, description=xml, metadata=None, compression="zlib")
     np.testing.assert_array_equal(read("1.ome.tif"), values)
+    (tmp_path / "copy.ome.tif").write_bytes((tmp_path / "1.ome.tif").read_bytes())
+    (tmp_path / "empty.ome.tif").touch()
+    assert [path.name for path in image_paths([tmp_path])] == ["0.ome.tif", "copy.ome.tif", "empty.ome.tif"]
     (tmp_path / "0.ome.tif").unlink()
     with pytest.raises(InputError, match="1 of its 2 pages"):
         read("1.ome.tif")
@@ -396,3 +399,31 @@ def test_a_tiff_that_declares_more_than_it_holds_is_refused_unread(compression):
             file.pages.first.tags[tag].overwrite(500_000, dtype=4)
     with pytest.raises(InputError, match="corrupt"):
         read("a.tif")
+
+
+def test_a_leica_export_has_a_series_for_each_field_and_its_text_gives_the_bands(tmp_path):
+    def scan(laser, left):
+        return (
+            f"AOTF (405)\t\t0.0\nAOTF ({laser})\t\t10.5\nPMT 1\tActive\nPMT 2\tInactive\n"
+            f"SP Mirror 1 (left)\t\t{left}.0\nSP Mirror 1 (right)\t\t{left + 20}.0\n"
+        )
+
+    text = (
+        "Leica Microsystems Heidelberg GmbH\nDIMENSION DESCRIPTION #0\nSeries Name:\tSeries001\n"
+        f"{scan(488, 500)}PMT Trans\tActive\nVoxel-Width\t[\xb5m]\t\t0.25\n"
+        f"DIMENSION DESCRIPTION #1\nSeries Name:\tSeries002\n{scan(561, 600)}"
+        f"HARDWARE PARAMETER #1 SEQUENCE 1\n{scan(488, 520)}"
+        f"HARDWARE PARAMETER #1 SEQUENCE 2\n{scan(561, 600)}"
+    )
+    pixels = noise(2, 2, 8, 9)
+    (tmp_path / "a.txt").write_bytes(text.replace("\n", "\0\r\n").encode("latin-1"))
+    for field, band in np.ndindex(2, 2):
+        tifffile.imwrite(f"a_Series00{field + 1}_z000_ch0{band}.tif", pixels[field, band])
+
+    assert [series.name for series in list_series(tmp_path)] == ["Series001", "Series002"]
+    first, second = read(tmp_path), read(tmp_path, 1)
+    np.testing.assert_array_equal([first, second], pixels)
+    assert first["transmitted"].values.tolist() == [False, True]
+    assert first["wavelength"][0] == 510 and first.attrs["pixel_size_um"] == 0.25
+    assert second["wavelength"].values.tolist() == [530, 610]
+    assert second["excitation"].values.tolist() == [488, 561]

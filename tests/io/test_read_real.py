@@ -23,12 +23,10 @@ def test_bands_and_pixel_size_match_the_reference_readers(data):
             means = image.values.reshape(len(image), -1).mean(axis=1, dtype=float)
             order = -1 if path.name == "rgb_brightfield.nd2" else 1  # Its reference gives blue first.
             np.testing.assert_allclose(means[::order], expected["band_mean"], 0.01, 1e-3, err_msg=path.name)
-            if path.is_file() and "wavelengths_nm" in expected:
+            if "wavelengths_nm" in expected:
                 np.testing.assert_allclose(image["wavelength"], expected["wavelengths_nm"], atol=0.01)
-            if path.is_file():
-                assert image.attrs.get("pixel_size_um", 0) == pytest.approx(
-                    expected.get("pixel_size_um", 0), 1e-3
-                )
+            size = image.attrs.get("pixel_size_um", 0)
+            assert size == pytest.approx(expected.get("pixel_size_um", 0), 1e-3), path
 
 
 def test_a_lazy_window_equals_the_eager_one(data, monkeypatch):

@@ -53,7 +53,9 @@ def _arranged(image: xr.DataArray, band_axis: int | str | None) -> xr.DataArray:
     if "band" not in names or image.shape[names.index("band")] < 2:
         sizes = zip(names, image.shape, strict=True)
         others = [name for name, size in sizes if size > 1 and name not in ("y", "x")]
-        remedy = f"if {' or '.join(others)} holds them, say so with band_axis" if others else "give them all"
+        remedy = "give them all in one image, or a folder with a file for each"
+        if others:
+            remedy = f"if {' or '.join(others)} holds them, say so (band_axis, --band-axis)"
         subject = image.attrs.get("source", "the image")
         raise InputError(f"{subject} has one band, and separating dyes takes at least 2 bands; {remedy}")
     if tuple(names) != image.dims:

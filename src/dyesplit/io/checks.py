@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -39,7 +40,9 @@ def checked_axes(
 def checked_bands(bands: Sequence[int], count: int) -> list[int]:
     kept = list(bands)
     if not kept or len(set(kept) & set(range(count))) != len(kept):
-        raise InputError(f"cannot keep bands {kept}; choose different bands from 0 to {count - 1}")
+        raise InputError(
+            f"cannot keep bands {reprlib.repr(kept)}; choose different bands from 0 to {count - 1}"
+        )
     return [int(band) for band in kept]
 
 

@@ -47,6 +47,16 @@ def read_spectra(path: str | os.PathLike[str], wavelengths: ArrayLike | None = N
         return {name: _on_bands(name, curve, bands) for name, curve in curves.items()}
 
 
+def read_wavelengths(path: Path) -> list[float]:
+    """The bands' emission wavelengths, from a table with a row for each band."""
+    columns = [column for column in read_columns(path) if not re.search("(?i)excit|^ex", column.header)]
+    named = [column for column in columns if _WAVELENGTH.fullmatch(column.header)]
+    named = named or [column for column in columns if re.match(r"(?i)em(ission)?(\b|_)", column.header)]
+    if len(named or columns) != 1:
+        raise InputError("no one column holds the wavelengths; name that column wavelength")
+    return [nanometres(value) or np.nan for value in (named or columns)[0].values]
+
+
 def _curves(columns: list[Column]) -> list[_Curve]:
     """Each column of values, with the nearest column of wavelengths on its left, or else the only one."""
     is_axis = [bool(_WAVELENGTH.fullmatch(column.header)) for column in columns]

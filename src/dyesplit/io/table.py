@@ -24,12 +24,16 @@ class Column(NamedTuple):
     values: Array  # NaN where a cell is empty
 
 
-def read_columns(path: Path) -> list[Column]:
-    """The columns that hold numbers. Titles above the header, empty rows and footnotes are passed over."""
+def read_text(path: Path) -> str:
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError("it is not UTF-8 text; save the table as CSV UTF-8") from error
+
+
+def read_columns(path: Path) -> list[Column]:
+    """The columns that hold numbers. Titles above the header, empty rows and footnotes are passed over."""
+    lines = read_text(path).splitlines()
     rows = max((_split(lines, separator) for separator in "\t;|, "), key=_count_numbers)
     numeric = [line for line, row in rows.items() if _starts_with_number(row)]
     if len(numeric) < 2:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dyesplit.errors import InputError
-from dyesplit.io.formats.envi import header_of
+from dyesplit.io.formats.envi import header_and_data, header_of
 from dyesplit.io.series import Series
 
 
@@ -49,6 +49,20 @@ def format_of(path: Path) -> Format | None:
     if path.suffix.lower() in BY_SUFFIX:
         return BY_SUFFIX[path.suffix.lower()]
     return BY_SUFFIX[".hdr"] if header_of(path) else None
+
+
+def stored_in(path: Path) -> list[Path]:
+    """The files and folders that hold an image. ENVI, OIF and some OME-TIFF have several."""
+    if not path.is_file():
+        return [path]
+    if path.name.lower().endswith((".ome.tif", ".ome.tiff")):
+        from dyesplit.io.formats.tiff import ome_file_set
+
+        return ome_file_set(path)
+    if format_of(path) == BY_SUFFIX[".hdr"]:
+        return list(filter(None, header_and_data(path)))
+    pixels = path.parent / f"{path.name}.files"
+    return [path, pixels] if pixels.is_dir() else [path]
 
 
 def open_series(path: Path) -> list[Series]:

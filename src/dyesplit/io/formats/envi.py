@@ -38,12 +38,15 @@ def header_of(path: Path) -> Path | None:
     return _first_file([path.with_name(name + ".hdr") for name in (path.name, path.stem)])
 
 
+def header_and_data(path: Path) -> tuple[Path | None, Path | None]:
+    """A cube's two files, from either."""
+    if path.suffix.lower() != ".hdr":
+        return header_of(path), path
+    return path, _first_file([path.with_name(path.stem + suffix) for suffix in _DATA_SUFFIXES])
+
+
 def open_series(path: Path) -> list[Series]:
-    is_header = path.suffix.lower() == ".hdr"
-    header = path if is_header else header_of(path)
-    data = (
-        _first_file([path.with_name(path.stem + suffix) for suffix in _DATA_SUFFIXES]) if is_header else path
-    )
+    header, data = header_and_data(path)
     if not header or not data:
         raise InputError(f"its data file is missing; put {path.stem}.raw, .img or .dat beside it")
     text = re.sub(r"(?m)^\s*;.*", "", header.read_text("utf-8-sig", "replace"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
@@ -15,10 +15,13 @@ from dyesplit.io import formats
 from dyesplit.io.axes import is_one_band
 from dyesplit.io.bands import Band, with_meaning_of_names
 from dyesplit.io.faults import naming
+from dyesplit.io.formats.leica_text import with_leica_metadata
 from dyesplit.io.pixels import named, stacked
 from dyesplit.io.series import Series
 
 _POSITION = re.compile(r"(?<![a-z])([tz])(\d+)", re.I)
+_FIELD = re.compile(r"(?<![a-z])(?:series|image|position|pos|fov|field|tile)[-_ ]?\d+", re.I)
+_NO_IMAGE = "the folder holds no image, and its subfolders are not searched; check the path"
 
 
 def natural_order(name: str) -> list[str | float]:
@@ -29,23 +32,44 @@ def natural_order(name: str) -> list[str | float]:
 
 
 def image_paths(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The paths, with each folder of images replaced by its files, band folders and Zarr stores."""
-    found = []
-    for path in map(Path, paths):
-        if not path.is_dir() or _is_one_image(path):
-            found.append(path)
-            continue
-        inside = [
-            item for item in _listing(path) if (_is_one_image if item.is_dir() else _is_image_file)(item)
-        ]
-        if not inside:
-            raise InputError(f"{path}: the folder holds no image that can be read; check the path")
-        found += inside
-    return list(dict.fromkeys(found))
+    """The paths, with each folder of images replaced by its files, band folders and Zarr stores.
+
+    An image that is stored in several files is listed once, by the first.
+    """
+    given, found = list(map(Path, paths)), []
+    for path in given:
+        inside = [path] if _is_image(path) or not path.is_dir() else list(filter(_is_image, _listing(path)))
+        if not inside and not given[1:]:
+            raise InputError(f"{path}: {_NO_IMAGE}")
+        found += inside or [path]  # an empty folder among others fails alone, when it is read
+    images: dict[frozenset[Path], Path] = {}
+    for path in found:
+        images.setdefault(frozenset(formats.stored_in(path)), path)
+    return list(images.values())
+
+
+def unsearched_folders(paths: Iterable[Path]) -> list[Path]:
+    """The subfolders that hold images which `image_paths` does not list."""
+    searched = [path for path in paths if path.is_dir() and not _is_image(path)]
+    inner = (item for path in searched for item in _listing(path) if item.is_dir() and not _is_image(item))
+    return [folder for folder in inner if any(map(_is_image_file, folder.rglob("[!.]*")))]
 
 
 def open_series(path: Path) -> list[Series]:
-    files = _candidates(path)
+    """One image, or one for each field of view that the names number."""
+    if not (files := _candidates(path)):
+        raise InputError(_NO_IMAGE)
+    fields = defaultdict(list)
+    for file in files:
+        fields[" ".join(_FIELD.findall(file.stem))].append(file)
+    others = fields.pop("", [])
+    band_counts = [len({_POSITION.sub("", file.stem) for file in group}) for group in fields.values()]
+    if len(fields) < 2 or min(band_counts) < 2:
+        return [_stacked_bands(files)]
+    return [replace(_stacked_bands(group, others), name=name) for name, group in fields.items()]
+
+
+def _stacked_bands(files: Sequence[Path], others: Sequence[Path] = ()) -> Series:
     planes = _planes(files)
     first = next(iter(planes.values()))
     places = _places(list(planes))
@@ -58,7 +82,7 @@ def open_series(path: Path) -> list[Series]:
     bands = [
         replace([*planes[places[place]].bands, Band()][0], name=place[2]) for place in order[: len(names)]
     ]
-    left_out = [file.name for file in files if file not in planes]
+    left_out = [file.name for file in (*files, *others) if file not in planes]
     series = Series(
         stacked(parts, (len(times), len(depths), len(names))),
         ["T", "Z", "C", *first.axes],
@@ -67,7 +91,7 @@ def open_series(path: Path) -> list[Series]:
         bit_depth=first.bit_depth,
         notes=[f"Not read as bands: {', '.join(left_out)}."] if left_out else (),
     )
-    return [series.squeezed()]
+    return with_leica_metadata(series.squeezed(), next(iter(planes)))
 
 
 def _planes(files: Sequence[Path]) -> dict[Path, Series]:
@@ -104,6 +128,10 @@ def _listing(folder: Path) -> list[Path]:
             item for item in folder.iterdir() if not item.name.startswith(".") and item.suffix != ".files"
         ]
     return sorted(visible, key=lambda item: (natural_order(item.stem), item.name))
+
+
+def _is_image(path: Path) -> bool:
+    return _is_one_image(path) if path.is_dir() else _is_image_file(path)
 
 
 def _is_image_file(path: Path) -> bool:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import logging
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from math import prod
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from dyesplit.io.faults import damaged
+from dyesplit.errors import InputError
+from dyesplit.io.faults import damaged, naming
 from dyesplit.io.formats.tiff_metadata import describe
 from dyesplit.io.pixels import Pixels, Shape, Window, blocks, reshaped, share_out, stacked
 from dyesplit.io.raw import check_length, raw
@@ -40,6 +43,16 @@ def open_series(path: Path) -> list[Series]:
             series = describe(tiff, stored, _series(stored, levels))
             found.setdefault(stored.shape if is_page else number, []).append(series)
     return [group[0] if len(group) == 1 else _joined(group) for group in found.values()]
+
+
+def ome_file_set(path: Path) -> list[Path]:
+    """The files that an OME-TIFF's images are spread over. Each of them opens the whole set."""
+    with suppress(InputError), naming(path), TiffFile(path) as tiff:  # Damage is reported when it is read.
+        links = ElementTree.fromstring(tiff.ome_metadata or "<OME/>").iterfind(".//{*}UUID[@FileName]")
+        files = sorted(path.parent / name for name in {link.attrib["FileName"] for link in links})
+        if path in files and all(map(Path.is_file, files)):
+            return files
+    return [path]
 
 
 def _pyramids(stored: TiffPageSeries) -> list[list[TiffPageSeries]]:
