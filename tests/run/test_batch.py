@@ -1,4 +1,5 @@
 import errno
+import os
 import signal
 import subprocess
 import sys
@@ -236,3 +237,37 @@ def test_an_rgb_slide_gets_stain_vectors(tmp_path, out):
     red = f"{first[0] / np.linalg.norm(first):.5f}"
     assert f"[r1]={red}" in (out / "stains-imagej.ijm").read_text()
     assert f'"Values 1": "{red}' in (out / "stains-qupath.groovy").read_text()
+
+
+def test_single_bands_a_photograph_and_an_empty_folder_do_not_outvote_an_image(save, out, scene, tmp_path):
+    pixels = scene.image.values
+    strays = [save("photo.tif", pixels[:3]), save("a.tif", pixels[:1]), save("b.tif", pixels[:1])]
+    (tmp_path / "empty").mkdir()
+    batch = run([*strays, tmp_path / "empty", save("cells.tif")], out, "fluorescence")
+    errors = {record.name: record.error for record in batch.failed}
+    assert list(errors) == ["photo", "a", "b", "empty"]
+    assert errors["a"].startswith("it has one band") and "holds no image" in errors["empty"]
+
+
+def test_an_envi_cube_is_one_image_and_a_change_to_its_data_is_noticed(out, scene, model, tmp_path):
+    header, values = tmp_path / "cube.hdr", tmp_path / "cube.raw"
+    header.write_text("ENVI\nsamples = 96\nlines = 96\nbands = 6\ndata type = 4\ninterleave = bsq\n")
+    scene.image.values.astype("<f4").tofile(values)
+    assert [record.done for record in run([header, values], out, model).records] == [True]
+    os.utime(values, (0, 0))
+    assert "has changed" in run(header, out, model).failed[0].error
+
+
+def test_results_inside_the_folder_of_images_are_not_taken_for_a_band_folder(save, scene, tmp_path):
+    save("a.tif"), save("b.tif")
+    model = Model.from_spectra(scene.spectra[:1], "fluorescence", offset=scene.baseline)
+    run(tmp_path, tmp_path / "out", model)
+    assert run(tmp_path, tmp_path / "out", model).kept == 2
+
+
+def test_a_grey_label_image_saved_as_rgb_gives_the_same_regions(save, model, summary, tmp_path):
+    image, labels = save("a.tif"), np.arange(96 * 96).reshape(96, 96).astype(np.uint8) % 3
+    for name, plane in (("grey", labels), ("rgb", np.dstack([labels] * 3))):
+        tifffile.imwrite(tmp_path / f"{name}.tif", plane)
+        assert not run(image, tmp_path / name, model, labels=tmp_path / f"{name}.tif").failed
+    assert summary(tmp_path / "rgb") == summary(tmp_path / "grey")

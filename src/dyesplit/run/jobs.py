@@ -35,7 +35,8 @@ class Job:
     photograph: Path | None = None
 
     def fail(self, reason: str) -> None:
-        self.record = replace(self.record, error=reason.removeprefix(f"{self.path}: "))
+        reason = reason.removeprefix(f"{self.path}: ").replace(f"{self.path} has ", "it has ")
+        self.record = replace(self.record, error=reason)
 
     @contextmanager
     def failing_alone(self) -> Iterator[None]:
@@ -99,7 +100,7 @@ def _images(
     results = {file for name in earlier for file in ImageFiles(folder, name).all()}
     if earlier:
         results.update(shared_files(folder))
-    ignored = results | (set(options.files()) - set(paths))
+    ignored = results | ({folder, *options.files()} - set(paths))
     images = [path for path in dict.fromkeys(map(absolute, image_paths(paths))) if path not in ignored]
     if not images:
         raise InputError(f"found no image to separate, other than results in {folder}; check the paths")

@@ -11,6 +11,7 @@ import xarray as xr
 
 from dyesplit.errors import InputError
 from dyesplit.fitting import fit
+from dyesplit.io import as_image
 from dyesplit.model import Model
 from dyesplit.run.jobs import Job
 from dyesplit.run.options import Options
@@ -33,7 +34,10 @@ class _Images(Sequence[xr.DataArray]):
 
 
 def fit_together(jobs: Sequence[Job], options: Options, progress: Progress) -> Model:
-    """Fit the largest group of images with the same bands. Jobs that cannot be read are marked as failed."""
+    """Fit the largest group of images with the same bands, or of two such the one with more bands.
+
+    Jobs that cannot be read are marked as failed.
+    """
     keywords = options.for_fit()
     while True:
         images = _Images(_largest_group(jobs, options, progress), options)
@@ -58,11 +62,11 @@ def _largest_group(jobs: Sequence[Job], options: Options, progress: Progress) ->
         progress("checking the images", number / len(jobs))
         if not job.record.error:
             with job.failing_alone():
-                image = options.read(job.path, job.record.series)
+                image = as_image(options.read(job.path, job.record.series))
                 known = [image[name].values for name in ("wavelength", "excitation") if name in image.coords]
                 groups[len(image), np.round(known).tobytes()].append(job)
     require_one_sound(jobs)
-    (bands, _), largest = max(groups.items(), key=lambda item: len(item[1]))
+    (bands, _), largest = max(groups.items(), key=lambda item: (len(item[1]), item[0][0]))
     for (other, _), group in groups.items():
         for job in group if other != bands else ():
             job.fail(f"it has {other} bands and the batch {bands}; fit images apart (each, --each)")

@@ -21,6 +21,8 @@ class Tally:
     """Sums over the unflagged pixels of an image, and of each region of a (y, x) label image."""
 
     def __init__(self, thresholds: Array, plane: tuple[int, ...], labels: Array | None = None) -> None:
+        if labels is not None and labels.ndim == 3 and (labels == labels[..., :1]).all():
+            labels = labels[..., 0]  # grey, though saved as RGB
         if labels is not None and labels.shape != plane:
             raise InputError(f"the label image has shape {labels.shape}; give one grey plane of {plane}")
         self.thresholds, self.labels = thresholds.astype(np.float32), labels

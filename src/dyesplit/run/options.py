@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.errors import InputError
-from dyesplit.io import read
+from dyesplit.io import read, stored_in
 from dyesplit.model import Model
 from dyesplit.vocabulary import Modality
 
@@ -88,7 +88,8 @@ class Options:
 
 def stamp(*paths: Path) -> str:
     """Changes when any of these files does, or a file in one of these folders."""
-    files = [file for path in paths for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])]
+    parts = [part for path in paths for part in stored_in(path)]
+    files = [file for part in parts for file in (sorted(part.rglob("[!.]*")) if part.is_dir() else [part])]
     return _digest(repr([(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]).encode())
 
 
