@@ -162,3 +162,17 @@ def test_info_lists_the_axes_and_bands(command, scene):
     assert status == 0
     assert "6 x 96 x 96 (band, y, x), uint16" in out
     assert all(f"{nm:g}" in out for nm in scene.image["wavelength"].values)
+
+
+@pytest.mark.parametrize("option", ["--dyes DAPI AF555", "--bands 0-2 4-5", "--offset 10 12"])
+def test_a_list_typed_with_spaces_is_refused_before_any_work(command, option):
+    status, _, errors = command(f"fluorescence cells.tif -o out {option}")
+    assert status == 1 and "commas" in errors[0]
+    assert not Path("out").exists()
+
+
+def test_a_subfolder_of_images_is_not_passed_over_in_silence(command):
+    Path("day2").mkdir()
+    Path("day2/more.tif").write_bytes(Path("cells.tif").read_bytes())
+    status, out, _ = command("fluorescence . -o out --no-report")
+    assert status == 0 and out.count("was not searched") == 1 and "day2 was not searched" in out

@@ -54,7 +54,7 @@ def test_levels():
         *((parsing.parse_controls, texts) for texts in (["a.tif"], ["A=a.tif", "A=b.tif"])),
         *(
             (lambda text: parsing.parse_dyes([text], "fluorescence"), text)
-            for text in ("AF488,", "-1", "2.5")
+            for text in ("AF488,", "-1", "2.5", "DAPI,2")
         ),
     ],
 )
@@ -66,3 +66,23 @@ def test_what_is_unclear_is_refused(parse, typed):
 @given(st.lists(st.integers(0, 2000), min_size=1), st.sampled_from([",", ", ", " ", ";"]))
 def test_any_list_of_bands_comes_back(bands, separator):
     assert parsing.parse_bands(separator.join(map(str, bands))) == bands
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "band,excitation_nm,emission_nm\n0,474,525\n1,500,542.5\n",
+        "Filters\n\nBand;Excitation wavelength;Emission wavelength (nm)\n1;474;525\n2;500;542,5\n",
+        "nm,EGFP em\n525,1\n542.5,0.5\n",
+        "Centre\n525\n542.5\n",
+    ],
+)
+def test_wavelengths_from_a_table(table, tmp_path):
+    (tmp_path / "bands.csv").write_text(table)
+    assert parsing.parse_wavelengths(str(tmp_path / "bands.csv")) == [525, 542.5]
+
+
+def test_a_table_with_no_clear_column_of_wavelengths_is_refused(tmp_path):
+    (tmp_path / "bands.csv").write_text("from,until\n500,520\n520,540\n")
+    with pytest.raises(InputError, match="name that column"):
+        parsing.parse_wavelengths(str(tmp_path / "bands.csv"))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dyesplit.catalogue import lookup
 from dyesplit.errors import InputError
-from dyesplit.limits import MAX_BANDS
+from dyesplit.io.faults import naming
+from dyesplit.io.spectra import read_wavelengths
+from dyesplit.io.table import read_text
+from dyesplit.limits import MAX_BANDS, MAX_COMPONENTS
 from dyesplit.vocabulary import Modality
 
 _NUMBER = r"\d+(?:\.\d*)?(?:e\+?\d+)?"
@@ -33,6 +36,8 @@ def parse_dyes(given: Sequence[str], modality: Modality) -> dict[str, Any]:
         and all(lookup(word, modality) for word in text.split())
     ):
         names = text.split()
+    if any(name.isdigit() and int(name) <= MAX_COMPONENTS for name in names):
+        raise InputError(f"--dyes {text} is neither one count nor only names; give one or the other")
     return {"dyes": names}
 
 
@@ -58,9 +63,13 @@ def parse_bands(text: str) -> list[int]:
 
 
 def parse_wavelengths(text: str) -> list[float]:
-    """Centres, a filter's two edges, first-last:step, or the name of a file of these."""
-    with suppress(OSError):
-        text = Path(text).read_text("utf-8-sig")
+    """Centres, a filter's two edges, first-last:step, a file of these, or a table with a column of them."""
+    if os.path.isfile(text):  # noqa: PTH113 (Path raises on a list too long to be a name)
+        path = Path(text)
+        with naming(path):
+            text = read_text(path)
+            if re.search("(?i)[a-z]{3}|^nm[,;\t]", text):  # a header
+                return read_wavelengths(path)
     items = _items("--wavelengths", text.lower().replace("nm", " ").strip())
     wavelengths = []
     for item in items:
@@ -101,6 +110,14 @@ def parse_format(text: str) -> str:
     """Any of tif, TIFF, ome-tiff, .zarr and the like."""
     found = re.fullmatch(r"\.?(?:ome[-._ ]?)?(tif|zarr)f?", text.strip().lower())
     return f"ome.{found[1]}" if found else text
+
+
+def refuse_spilled_lists(images: Sequence[Path], modality: Modality) -> None:
+    """Running with only the first of `--dyes AF488 AF555` would give a wrong result."""
+    for text in map(str, images):
+        is_item = re.fullmatch(r"[\d.,;:-]+(nm)?", text) or lookup(text, modality)
+        if is_item and not Path(text).exists():
+            raise InputError(f"{text} is no file; write an option's list with commas only, or in quotes")
 
 
 def _items(option: str, text: str) -> list[str]:

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from dyesplit.cli import parsing
-from dyesplit.cli.display import progress_shown, show_batch
+from dyesplit.cli.display import progress_shown, say, show_batch
 from dyesplit.errors import InputError
 from dyesplit.identify.matching import DISTANCES
+from dyesplit.io import unsearched_folders
 from dyesplit.run import run_batch
+from dyesplit.run.jobs import absolute
+from dyesplit.run.journal import Journal
 
 _PARSERS: dict[str, Any] = {
     "controls": parsing.parse_controls,
@@ -33,6 +36,8 @@ def run(
     **typed: Any,
 ) -> int:
     """`model` is a modality or a Model."""
+    images = list(map(Path, images))
+    parsing.refuse_spilled_lists(images, model if isinstance(model, str) else model.modality)
     given = {name: value for name, value in typed.items() if value not in (None, (), [])}
     options = {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in given.items()}
     if dyes:
@@ -43,5 +48,9 @@ def run(
         raise InputError(f"{library}: no such file; check the path")
     with progress_shown() as progress:
         batch = run_batch(images, output, model, report=not no_report, progress=progress, **options)
+    used = [absolute(given[name]) for name in ("labels", "photograph") if name in given]
+    for folder in map(absolute, unsearched_folders(images)):
+        if folder not in used and not Journal(folder).settings:
+            say(f"Note: the subfolder {folder} was not searched; give it too if its images are wanted.")
     show_batch(batch, library, distance)
     return int(bool(batch.failed))
