@@ -19,6 +19,7 @@ DEPTH = 8  # directions in which a colour can be rare, when the number of dyes i
 DRIFT, DRIFT_BINS = 0.6, 3.0  # how much of the mean over so many bins is taken out, for drifting colour
 GAP = 2.5  # a component's power stands this far above the noise's, or the next direction's
 RIVALRY = 2.0  # the last direction has rivals if the next is within this factor
+ONE_SIDED = 1.0  # and a blend of them replaces it if it has this skewness
 WEAKEST_SNR, MOST_BLUR = 2.5, 4.0  # smoothing grows until the weakest direction has this, up to that
 SPOT = 30.0  # the power of one bin that shows a dye, however rare
 MOST_EXCESS = 3.0  # of the variance in directions that hold no dye, over what the noise explains
@@ -54,7 +55,7 @@ class Directions:
         return np.asarray(np.sqrt(np.vecdot(energy, energy) / (energy @ energy.sum(axis=0) + 1e-30)))
 
     def varies(self) -> bool:
-        """Whether the image is more than noise round one level, which an error in the offset would explain."""
+        """Whether the image is more than noise round one level, which may be an error in the offset."""
         (bands, count), mean = self.bins.shape, self.bins.mean(axis=1)
         centred = (self.bins - mean[:, None]) / _deviation(self._variance(mean))[:, None]
         by_chance = (1 + np.sqrt(bands / count)) ** 2 * few_pixels(self.problem.valid) ** 2
@@ -109,6 +110,8 @@ class Directions:
             skew = np.sum(pull * tries, axis=0)
             tries = pull / (lengths(pull) + 1e-30) + 0.3 * tries
             tries /= lengths(tries)
+        if skew.max() * np.sqrt(len(z)) < ONE_SIDED:
+            return self.axes[:, k - 1]
         blend = r[k - 1 :, k - 1 :].T @ tries[:, skew.argmax()]
         return np.asarray(self.axes[:, k - 1 : end] @ blend / np.linalg.norm(blend))
 
