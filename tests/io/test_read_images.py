@@ -427,3 +427,9 @@ def test_a_leica_export_has_a_series_for_each_field_and_its_text_gives_the_bands
     assert first["wavelength"][0] == 510 and first.attrs["pixel_size_um"] == 0.25
     assert second["wavelength"].values.tolist() == [530, 610]
     assert second["excitation"].values.tolist() == [488, 561]
+
+
+def test_transmitted_light_needs_no_wavelength():
+    metadata = {"axes": "CYX", "Channel": {"Name": ["a", "T-PMT", "b"]}}
+    tifffile.imwrite("a.ome.tif", noise(3, 8, 9), photometric="minisblack", metadata=metadata)
+    np.testing.assert_array_equal(read("a.ome.tif", wavelengths=[500, 600])["wavelength"], [500, np.nan, 600])

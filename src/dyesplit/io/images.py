@@ -39,6 +39,7 @@ def read(
 
     `band_axis` is a name or a position among the file's axes. `bands` keeps only those, counted
     from 0. `wavelengths` (nm) replace the file's: one for each of its bands, or for each kept.
+    Transmitted light needs none.
     """
     path = Path(path)
     with naming(path):
@@ -56,6 +57,10 @@ def read(
         if wavelengths is not None:
             if bands is not None and len(bands) != np.size(wavelengths) == _band_count(chosen, band_axis):
                 wavelengths = np.asarray(wavelengths)[list(bands)]
+            is_detected = ~np.asarray(image.coords.get("transmitted", np.zeros(len(image), bool)))
+            if np.size(wavelengths) == (count := int(is_detected.sum())):
+                given, wavelengths = checked_wavelengths(wavelengths, count), np.full(len(image), np.nan)
+                wavelengths[is_detected] = given
             image.coords["wavelength"] = ("band", checked_wavelengths(wavelengths, len(image)))
     image.name = image_name(path)
     image.attrs |= {"source": str(path), "series": series, "series_count": len(held)}
