@@ -271,3 +271,30 @@ def test_a_grey_label_image_saved_as_rgb_gives_the_same_regions(save, model, sum
         tifffile.imwrite(tmp_path / f"{name}.tif", plane)
         assert not run(image, tmp_path / name, model, labels=tmp_path / f"{name}.tif").failed
     assert summary(tmp_path / "rgb") == summary(tmp_path / "grey")
+
+
+@pytest.mark.parametrize("mistake", [{"labels": "small.tif"}, {"mask": "small.tif"}, {"bands": [0, 1, 2]}])
+def test_overwriting_with_a_mistake_loses_nothing(save, out, model, mistake, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tifffile.imwrite("small.tif", np.ones((9, 9), np.uint8))
+    images = [save("a.tif"), save("b.tif")]
+    run(images, out, model)
+    before = state(out)
+    with pytest.raises(InputError):
+        run(images, out, model, overwrite=True, **mistake)
+    assert state(out) == before
+
+
+def test_overwriting_keeps_the_maps_of_an_image_that_can_no_longer_be_read(save, out, model):
+    images = [save("a.tif"), save("b.tif")]
+    run(images, out, model)
+    before = state(out, "b.*")
+    images[1].write_bytes(b"")
+    assert [record.name for record in run(images, out, model, overwrite=True).failed] == ["b"]
+    assert state(out, "b.*") == before
+
+
+def test_a_blank_first_tile_does_not_make_later_images_look_blank(save, out, scene):
+    run(save("blank.tif", scene.image.values * 0), out, "fluorescence")
+    with pytest.raises(InputError, match="no dye"):
+        run(save("cells.tif"), out, "fluorescence")

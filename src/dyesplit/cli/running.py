@@ -11,6 +11,7 @@ from dyesplit.cli.display import progress_shown, say, show_batch
 from dyesplit.errors import InputError
 from dyesplit.identify.matching import DISTANCES
 from dyesplit.io import unsearched_folders
+from dyesplit.model import Model
 from dyesplit.run import run_batch
 from dyesplit.run.jobs import absolute
 from dyesplit.run.journal import Journal
@@ -37,7 +38,7 @@ def run(
 ) -> int:
     """`model` is a modality or a Model."""
     images = list(map(Path, images))
-    parsing.refuse_spilled_lists(images, model if isinstance(model, str) else model.modality)
+    parsing.refuse_spilled_lists(images, model.modality if isinstance(model, Model) else model)
     given = {name: value for name, value in typed.items() if value not in (None, (), [])}
     options = {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in given.items()}
     if dyes:

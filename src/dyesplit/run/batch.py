@@ -20,7 +20,7 @@ from dyesplit.run.joint import fit_together, require_one_sound
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import Options, model_fingerprint
 from dyesplit.run.resuming import can_continue, default_folder, remaining, remove_drafts, start_afresh
-from dyesplit.run.separating import finish, separate
+from dyesplit.run.separating import finish, rehearse, separate
 from dyesplit.run.summary import write_index, write_summary
 from dyesplit.vocabulary import Modality, Progress, silent
 
@@ -141,6 +141,11 @@ def _begin(
     if not model and not options.each:
         if continuing and saved.exists():
             model = Model.load(saved)
+            if not model.names and any(job.record.name not in journal.records for job in jobs):
+                raise InputError(
+                    f"the model in {folder} has no dye to look for in new images; "
+                    "write elsewhere, or fit again (overwrite, --overwrite)"
+                )
             if _lacks_own_maps(folder, journal, jobs, options):
                 again = separate(jobs[0], options, None, progress)
                 result = again if model_fingerprint(again.model) == model_fingerprint(model) else None
@@ -151,7 +156,11 @@ def _begin(
             model = fit_together(jobs, options, progress)
     settings["model"] = model_fingerprint(model) if model else ""
     if not (continuing and can_continue(folder, journal, jobs, settings)):
-        start_afresh(folder, journal, jobs, settings)
+        for job in jobs:  # so that a mistake does not cost the earlier results
+            if job.record.name in journal.records and not job.record.error:
+                rehearse(job, options, model)
+        require_one_sound(jobs)
+        start_afresh(folder, journal, [job for job in jobs if not job.record.error], settings)
     journal.settings |= settings
     remove_drafts(folder)
     return model, result

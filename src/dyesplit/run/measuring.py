@@ -21,16 +21,9 @@ class Tally:
     """Sums over the unflagged pixels of an image, and of each region of a (y, x) label image."""
 
     def __init__(self, thresholds: Array, plane: tuple[int, ...], labels: Array | None = None) -> None:
-        if labels is not None and labels.ndim == 3 and (labels == labels[..., :1]).all():
-            labels = labels[..., 0]  # grey, though saved as RGB
-        if labels is not None and labels.shape != plane:
-            raise InputError(f"the label image has shape {labels.shape}; give one grey plane of {plane}")
+        labels = None if labels is None else checked_labels(labels, plane)
         self.thresholds, self.labels = thresholds.astype(np.float32), labels
         self.regions = np.zeros(1, int) if labels is None else np.unique(labels)
-        if (self.regions != self.regions.astype(np.int64)).any():
-            raise InputError(
-                "the label image holds fractions; give each region a whole number, and 0 for none"
-            )
         self.pixels = np.zeros((len(self.regions), 2), np.int64)  # unflagged, and all
         self.totals = np.zeros((len(self.regions), len(thresholds)))
         self.areas = np.zeros(self.totals.shape, np.int64)
@@ -68,6 +61,16 @@ class Tally:
             if not components:
                 rows.append(counts)
         return rows
+
+
+def checked_labels(labels: Array, plane: tuple[int, ...]) -> Array:
+    if labels.ndim == 3 and (labels == labels[..., :1]).all():
+        labels = labels[..., 0]  # grey, though saved as RGB
+    if labels.shape != plane:
+        raise InputError(f"the label image has shape {labels.shape}; give one grey plane of {plane}")
+    if labels.dtype.kind == "f" and (labels % 1 != 0).any():
+        raise InputError("the label image holds fractions; give each region a whole number, and 0 for none")
+    return labels
 
 
 def area_thresholds(model: Model) -> Array:

@@ -16,7 +16,7 @@ from dyesplit.result import Result
 from dyesplit.run.folder import OVERVIEW, ImageFiles
 from dyesplit.run.jobs import Job
 from dyesplit.run.journal import Record
-from dyesplit.run.measuring import Tally, area_thresholds
+from dyesplit.run.measuring import Tally, area_thresholds, checked_labels
 from dyesplit.run.options import Options
 from dyesplit.vocabulary import Progress, silent
 
@@ -27,6 +27,16 @@ def separate(job: Job, options: Options, model: Model | None, progress: Progress
     if model:
         return model.apply(image, **options.for_apply())
     return unmix(image, options.modality, progress=progress, **options.for_fit())
+
+
+def rehearse(job: Job, options: Options, model: Model | None) -> None:
+    """Fail a job now if its image does not suit the model, mask or labels."""
+    with job.failing_alone():
+        image = options.read(job.path, job.record.series)
+        if model:
+            model.apply(image, **options.for_apply())
+        if job.labels:
+            checked_labels(read_plane(job.labels), image.shape[-2:])
 
 
 def finish(
