@@ -74,7 +74,7 @@ class Fitted:
             method=self.method.name,
             settings=asdict(self.method) if is_dataclass(self.method) else {},
             scree=answer.scree,
-            notes=tuple(f"Band {band} was left out: {reason}." for band, reason in excluded.items()),
+            notes=_left_out(excluded),
             judge=verdicts if doubts else None,
         )
 
@@ -145,3 +145,16 @@ def _peaks(spectra: Array) -> Array:
     """Each spectrum's value of greatest size, or 1 for a component that has died."""
     peaks = np.take_along_axis(spectra, np.abs(spectra).argmax(axis=1)[:, None], axis=1)[:, 0]
     return np.where(peaks == 0, 1, peaks)
+
+
+def _left_out(excluded: dict[int, str]) -> tuple[str, ...]:
+    """A sentence for each reason."""
+    notes = []
+    for reason in dict.fromkeys(excluded.values()):
+        bands = ", ".join(str(band) for band in excluded if excluded[band] == reason)
+        notes.append(
+            f"Bands {bands} were left out: {reason}."
+            if "," in bands
+            else f"Band {bands} was left out: {reason}."
+        )
+    return tuple(notes)

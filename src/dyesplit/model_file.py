@@ -58,7 +58,7 @@ def load(path: str | PathLike[str]) -> dict[str, Any]:
         raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from error
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(
-            f"{path} is damaged or not a dyesplit model ({error!r:.100}); give a model.json"
+            f"{path} is damaged or not a dyesplit model ({error!s:.100}); give a model.json"
         ) from error
     raise InputError(
         f"{path} has format version {version}, past {FORMAT_VERSION}; upgrade dyesplit to open it"

@@ -53,3 +53,15 @@ def test_five_controls_leave_no_further_dye_to_find(data):
     names = ("hoechst", "lysotracker", "golgi", "mitotracker", "cellmask")
     controls = {name: data / f"five_dyes/single_{name}.lsm" for name in names}
     assert dyesplit.unmix(data / "five_dyes/mix_33.lsm", "fluorescence", controls=controls).names == names
+
+
+@pytest.mark.parametrize(
+    ("path", "count"),
+    [("formats/band-folder/leica_3dye", 3)]
+    + [
+        (f"five_dyes/single_{name}.lsm", 1)
+        for name in ("hoechst", "lysotracker", "golgi", "mitotracker", "cellmask")
+    ],
+)
+def test_a_real_detectors_extra_noise_is_not_counted(data, path, count):
+    assert dyesplit.fit(data / path, "fluorescence").kinds == ("dye",) * count

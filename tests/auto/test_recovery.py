@@ -123,3 +123,11 @@ def test_a_dye_that_never_appears_alone_is_doubted_and_a_control_mends_it():
 def test_a_dye_that_is_not_there_is_not_called_reliable():
     scene = simulate.cells(dyes=["AF488", "AF594"], bands=12)
     assert sum(dyesplit.unmix(scene.image, F, n_dyes=3).reliable) <= 2
+
+
+@pytest.mark.parametrize(("name", "dye"), [("cells", "AF488"), ("cube", "hematoxylin")])
+def test_too_few_dyes_are_not_called_reliable(name, dye):
+    scene = SCENES[name]()
+    verdict = dyesplit.unmix(scene.image, scene.modality, dyes=[dye]).verdicts[0]
+    assert not verdict.reliable
+    assert "more dyes" in verdict.reason

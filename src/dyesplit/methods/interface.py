@@ -51,6 +51,7 @@ class Doubt:
     rivals: Array  # (n, band): other spectra that explain the image about as well
     never_without: int | None = None  # the component that it is not seen apart from
     faint: bool = False  # it barely stands above the noise
+    crowded: bool = False  # the image holds more components than were asked for
 
 
 @dataclass(frozen=True)

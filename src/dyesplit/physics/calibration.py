@@ -103,7 +103,10 @@ def calibrate(
     excluded = {**dead_bands(canvas, modality), **(excluded or {})}
     used = np.array([band not in excluded for band in range(len(canvas.raw))])
     if used.sum() < 2:
-        raise InputError("fewer than two bands hold a measurement; check the image and its bands")
+        reasons = ", ".join(dict.fromkeys(excluded.values()))
+        raise InputError(
+            f"fewer than two bands can be used (left out: {reasons}); check the image and its bands"
+        )
     screened = (screen_fluorescence if modality == "fluorescence" else screen_slide)(canvas, used)
     excluded |= dict.fromkeys(np.flatnonzero(used & ~screened.used).tolist(), "only noise")
     valid, white, inside = screened.valid, screened.white, canvas.inside

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,14 @@ class Auto(Method):
             else "artifact"
             for row, name in enumerate(names)
         ]
+
+        def doubted() -> list[Doubt]:
+            crowded = roles is not None and view.shows_more_than(len(fit.spectra))
+            return [
+                *(replace(each, crowded=crowded) for each in doubts(fit)),
+                *[Doubt(known[:0])] * len(artifacts),
+            ]
+
         return Separation(
             spectra,
             tuple(kinds),
@@ -53,7 +61,7 @@ class Auto(Method):
             zero=span.colours @ span.zero,
             signed=np.array([False] * len(fit.spectra) + [each.signed for each in artifacts]),
             scree=view.scree,
-            doubts=lambda: [*doubts(fit), *[Doubt(known[:0])] * len(artifacts)],
+            doubts=doubted,
         )
 
 

@@ -83,6 +83,10 @@ class Brightfield(View):
                 return fit
         return self.fit([])
 
+    def shows_more_than(self, count: int) -> bool:
+        # In RGB the count is only an upper bound past two.
+        return count < len(self.tissue.planes) - self.problem.is_rgb and self._count() > count
+
     def _count(self) -> int:
         """The fewest stains that leave only noise in the edges, or only what more stains would leave too."""
         tissue, depth = self.tissue, len(self.tissue.planes)

@@ -20,7 +20,7 @@ NOISE, ABOVE_NOISE, SURELY_REAL = 1.5, 3.0, 30.0  # powers of directions
 STEP = 1.5  # the last component's share of the light leads the next direction's by this factor
 STEP_OVER_NOISE = 1.3  # the least lead of a direction that may hold a dye that the user expects
 LEAST_SHARE, FAINT_SHARE = 0.012, 0.1  # a component has more than the first; under the second it is doubted
-FAINT_GAP = 2.0  # and then its power must lead the next direction's by this factor
+FAINT_GAP = 3.0  # the lead in power of a faint or weak one: real detectors add a run of weak directions
 GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes are being counted
 SPREAD = 6.0  # the weight of being widespread, beside those odds, in choosing which component that is
 OUT_OF_ORDER = 0.03  # what is left of the prior if the bands turn out not to be in order of wavelength
@@ -77,6 +77,9 @@ class Fluorescence(View):
             fit = Fit(fit.cone, fit.cone.descend(fit.spectra).spectra, fit.glow if glows else None)
         return self._settled(fit)
 
+    def shows_more_than(self, count: int) -> bool:
+        return max(self._counts()[0], default=0) > count
+
     def _odds_needed(self, fit: Fit) -> float:
         """To call a component a glow: few under spots of dye, many if it is patchy or no band is spare."""
         if not _widespread(fit)[fit.glow]:
@@ -90,7 +93,7 @@ class Fluorescence(View):
         share = self.directions.shares(MOST_COMPONENTS + 1)
         power, following = self.scree[: len(share)], np.r_[self.scree[1:], 1][: len(share)]
         leads = (share > STEP * np.r_[share[1:], LEAST_SHARE]) | (power > 2 * GAP * following)
-        leads &= (share > FAINT_SHARE) | (power > FAINT_GAP * following)
+        leads &= (share > FAINT_SHARE) & (power > SURELY_REAL) | (power > FAINT_GAP * following)
         leads[0] = power[0] > STEP * following[0]
         real = (power > ABOVE_NOISE) & leads & (share > LEAST_SHARE) & self.directions.varies()
         counts = [k + 1 for k in range(len(self.known), min(len(real), MOST_COMPONENTS)) if real[k]]

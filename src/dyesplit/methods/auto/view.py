@@ -13,7 +13,8 @@ from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
 DISTINCT_DEGREES = 8.0  # two spectra nearer than this are one dye whose colour varies
-UNLIKE_KNOWN_DEGREES = 30.0  # a dye can stray this far from its control, in a faint part of its light
+SHADE_DEGREES = 30.0  # part of a dye's light can stray this far from its control, or with its peak unmoved
+PEAK_BANDS = 16  # it takes so many bands to tell that a peak has not moved
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,20 @@ class Fit:
     @property
     def is_distinct(self) -> bool:
         """Whether each spectrum that was found differs from all the others."""
-        return self._is_apart(len(self.spectra), DISTINCT_DEGREES)
+        peaks, bands = self.in_bands.argmax(axis=1), len(self.cone.span.colours)
+        same_peak = (peaks[:, None] == peaks) & (bands >= PEAK_BANDS)
+        return not (self._near(DISTINCT_DEGREES) | self._near(SHADE_DEGREES) & same_peak).any()
 
     @property
     def is_unlike_known(self) -> bool:
-        return self._is_apart(len(self.cone.known), UNLIKE_KNOWN_DEGREES)
+        return not self._near(SHADE_DEGREES)[:, : len(self.cone.known)].any()
 
-    def _is_apart(self, first: int, degrees: float) -> bool:
-        """Whether the spectra that were found are so far from the first rows, other than their own."""
+    def _near(self, degrees: float) -> Array:
+        """Which pairs of spectra are within that angle: each pair once, unless both are known."""
         spectra = unit_length(self.in_bands)
-        cosines = np.tril(spectra @ spectra.T, -1)[len(self.cone.known) :, :first]
-        return bool(cosines.max(initial=0) < np.cos(np.radians(degrees)))
+        near = np.tril(spectra @ spectra.T > np.cos(np.radians(degrees)), -1)
+        near[: len(self.cone.known)] = False
+        return near
 
 
 class View(ABC):
@@ -64,3 +68,7 @@ class View(ABC):
     @abstractmethod
     def count_and_fit(self) -> Fit | None:
         """The fit with as many dyes as the image shows."""
+
+    @abstractmethod
+    def shows_more_than(self, count: int) -> bool:
+        """Whether the image plainly holds more components than that."""
