@@ -131,3 +131,11 @@ def test_too_few_dyes_are_not_called_reliable(name, dye):
     verdict = dyesplit.unmix(scene.image, scene.modality, dyes=[dye]).verdicts[0]
     assert not verdict.reliable
     assert "more dyes" in verdict.reason
+
+
+def test_names_reveal_a_glow_that_hides_among_similar_dyes():
+    dyes = ["Alexa Fluor 633", "ATTO 594", "ATTO 647N"]
+    scene = simulate.cells(dyes=dyes, bands=6, photons=100, autofluorescence=0.4, size=128, seed=1)
+    result = dyesplit.unmix(scene.image, F, dyes=dyes)
+    assert result.kinds == scene.kinds
+    assert simulate.score(scene, result).degrees < 4

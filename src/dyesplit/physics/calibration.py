@@ -87,7 +87,7 @@ class Calibration:
     def _rough_signal(self, raw: Array) -> Array:
         level = self.screened.level
         if self.modality == "brightfield":  # in full, since another scale may lie past the densest signal
-            return np.asarray(np.log10(level / raw[self.used].clip(1e-30)), np.float32)
+            return np.asarray(np.log10(level / raw[self.used].astype(float).clip(1e-30)), np.float32)
         return signal_from_raw(raw[self.used], self.modality, level)
 
 
@@ -122,7 +122,7 @@ def calibrate(
             valid, emptiest = valid & ~white, evidence
 
     def in_every_band(signal: Array) -> Array:
-        raw = raw_from_signal(signal, modality, screened.level)
+        raw = raw_from_signal(signal, modality, screened.level).astype(float)
         levels = np.full(len(used), np.median(raw), float)
         levels[screened.used] = raw
         return levels

@@ -15,6 +15,7 @@ NOISY = 2.0  # a band is noisy past so many times the median deviation
 PRECISION = 1e-4  # noise is never taken as less than this share of the mean signal
 ABSENT = 1e-3  # under this share of the mean signal, noise is not a detector's
 GUESS = 0.01  # the share that is assumed in an image too small or flat to show its noise
+LEAST_VARIANCE = 1e-36  # dividing by less would overflow float32
 LEAST_READ = 0.1  # share of the read noise that is kept when the zero moves
 
 
@@ -25,6 +26,10 @@ class Noise:
     gain: Array
     read: Array
     level: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "read", np.fmax(self.read, LEAST_VARIANCE))
+        object.__setattr__(self, "gain", np.fmax(self.gain, 0))
 
     @property
     def typical(self) -> Array:

@@ -35,6 +35,8 @@ def rehearse(job: Job, options: Options, model: Model | None) -> None:
         image = options.read(job.path, job.record.series)
         if model:
             model.apply(image, **options.for_apply())
+        else:
+            separate(job, options, None, silent)
         if job.labels:
             checked_labels(read_plane(job.labels), image.shape[-2:])
 

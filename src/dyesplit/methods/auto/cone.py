@@ -84,6 +84,12 @@ class Cone:
         scores = prior_cost(twice, prior, 1.0, np.zeros_like(twice))[1][::2]
         return np.asarray((scores[:, 1] - scores[:, 0]) / TEMPER)
 
+    def likeness(self, spectra: Array, glow: int | None) -> float:
+        """The log density, by shape alone, of the free spectra as dyes. A `glow` is left out."""
+        dyes = spectra[[row for row in range(len(self.known), len(spectra)) if row != glow]]
+        prior = self.prior._replace(roles=self.prior.roles[: len(dyes)])
+        return -prior_cost(dyes, prior, 1 / TEMPER, np.zeros_like(dyes))[0]
+
     def _explore(self, beginnings: Sequence[Array], pinned: bool = False) -> Array:
         edges, pixels = (
             Cloud(*(part[:, ::THINNING].copy() for part in cloud)) for cloud in self.span.evidence[:2]

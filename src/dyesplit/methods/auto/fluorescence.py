@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dyesplit.catalogue import lookup
 from dyesplit.methods.auto.cone import Cone
 from dyesplit.methods.auto.directions import GAP, Directions
 from dyesplit.methods.auto.templates import ANY_DYE, DYE_OR_GLOW, Templates
@@ -18,7 +19,7 @@ from dyesplit.vocabulary import AUTOFLUORESCENCE, Array
 MOST_COMPONENTS = 13  # that counting will find
 NOISE, ABOVE_NOISE, SURELY_REAL = 1.5, 3.0, 30.0  # powers of directions
 STEP = 1.5  # the last component's share of the light leads the next direction's by this factor
-STEP_OVER_NOISE = 1.3  # the least lead of a direction that may hold a dye that the user expects
+STEP_OVER_NOISE, MENDED = 1.3, 6.0  # a hidden glow: its direction's lead, and the dyes' gain in log density
 LEAST_SHARE, FAINT_SHARE = 0.012, 0.1  # a component has more than the first; under the second it is doubted
 FAINT_GAP = 3.0  # the lead in power of a faint or weak one: real detectors add a run of weak directions
 GLOW_ODDS = 2.5  # log odds that it takes to call a component a glow, when dyes are being counted
@@ -50,8 +51,12 @@ class Fluorescence(View):
         if not k:
             return None
         fit = self._fit(roles)
-        if may_glow and roles and extra > STEP_OVER_NOISE * max(beyond, 1) and _has_taken_the_glow(fit):
-            fit = self._fit([*roles, AUTOFLUORESCENCE])  # and so there is a dye too faint to stand out
+        # A glow too like the dyes to stand out still bends their shapes, which making room for it mends.
+        is_named = all(lookup(role, "fluorescence") for role in roles)
+        if may_glow and roles and extra > (0 if is_named else STEP_OVER_NOISE * max(beyond, 1)):
+            more = self._fit([*roles, AUTOFLUORESCENCE])
+            mended = more.cone.likeness(more.spectra, more.glow) - fit.cone.likeness(fit.spectra, None)
+            fit = more if mended > MENDED and _odds(more) > 0 and _widespread(more)[more.glow] else fit
         return self._settled(fit)
 
     def count_and_fit(self) -> Fit | None:
@@ -158,12 +163,6 @@ def _usual_blend(amounts: Array, glow: int) -> Array:
 def _widespread(fit: Fit) -> Array:
     spread = fit.cone.span.spread(fit.spectra)
     return np.asarray(spread > WIDESPREAD * spread.max())
-
-
-def _has_taken_the_glow(fit: Fit) -> bool:
-    """Whether one of a fit's dyes is plainly autofluorescence."""
-    is_glow = (fit.cone.glow_odds(fit.spectra) > 1.5 * GLOW_ODDS) & _widespread(fit)
-    return bool(is_glow[len(fit.cone.known) :].any())
 
 
 def _has_only_spots(fit: Fit) -> bool:
