@@ -238,3 +238,9 @@ def test_alpha_and_other_scales_of_colour_give_the_same_maps(scenes):
     plain = dyesplit.unmix(pixels, B, band_axis=0)
     for variant in (with_band(pixels, np.uint8(255)), pixels / 255, pixels.astype("u2") * 257):
         np.testing.assert_allclose(dyesplit.unmix(variant, B, band_axis=0).maps, plain.maps, atol=0.02)
+
+
+def test_absurdly_bright_pixels_do_not_set_a_slides_white():
+    pixels = np.random.default_rng(0).normal(200, 1, (3, 40, 40)).astype("f4")
+    pixels[:, :30] = 3e38
+    np.testing.assert_allclose(dyesplit.fit(pixels, B, band_axis=0).baseline, 200, atol=2)

@@ -66,7 +66,7 @@ def screen_slide(canvas: Canvas, used: Array) -> Screened:
     lit, white = ~canvas.has_empty, white_padding(canvas, used)
     level = _rough_level(canvas, used, lit & ~white, "brightfield")
     signal, size = _signal(canvas, used, level, "brightfield")
-    valid = _narrowed(_finite(size), lit)
+    valid = _narrowed(_finite(np.maximum(size, np.abs(canvas.peak))), lit)
     valid = _narrowed(valid, ~hot_pixels(signal, canvas, used, "brightfield"))
     clear = _narrowed(valid, size < OPAQUE)
     is_mostly_clear = np.count_nonzero(clear) > MOSTLY * np.count_nonzero(valid)

@@ -117,5 +117,5 @@ class Span:
         length = lengths(vectors) + 1e-9
         vectors = vectors / length
         size = np.sum(self.scaled.T @ self.scaled @ vectors * vectors, axis=0)
-        level = np.vstack([level / length**2, 1 / length**2, size])
+        level = np.vstack([level / length**2, 1 / length**2, size]).clip(-1e30, 1e30)  # within float32
         return Cloud(vectors.astype(np.float32, order="C"), level.astype(np.float32, order="C"))

@@ -53,7 +53,7 @@ class Fit:
         spectra = unit_length(self.in_bands)
         near = np.tril(spectra @ spectra.T > np.cos(np.radians(degrees)), -1)
         near[: len(self.cone.known)] = False
-        return near
+        return np.asarray(near)
 
 
 class View(ABC):
