@@ -32,13 +32,9 @@ def separate(job: Job, options: Options, model: Model | None, progress: Progress
 def rehearse(job: Job, options: Options, model: Model | None) -> None:
     """Fail a job now if its image does not suit the model, mask or labels."""
     with job.failing_alone():
-        image = options.read(job.path, job.record.series)
-        if model:
-            model.apply(image, **options.for_apply())
-        else:
-            separate(job, options, None, silent)
+        result = separate(job, options, model, silent)
         if job.labels:
-            checked_labels(read_plane(job.labels), image.shape[-2:])
+            checked_labels(read_plane(job.labels), result.image.shape[-2:])
 
 
 def finish(

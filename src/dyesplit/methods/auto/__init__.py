@@ -39,13 +39,10 @@ class Auto(Method):
         spectra = np.vstack([known, fit.in_bands[len(known) :], *(each.colour for each in artifacts)])
         names = (*problem.known, *[None] * (len(spectra) - len(known)))
         kinds: list[Kind] = [
-            AUTOFLUORESCENCE
-            if row == fit.glow or name == AUTOFLUORESCENCE
-            else "dye"
-            if row < len(fit.spectra)
-            else "artifact"
-            for row, name in enumerate(names)
+            AUTOFLUORESCENCE if row == fit.glow or name == AUTOFLUORESCENCE else "dye"
+            for row, name in enumerate(names[: len(fit.spectra)])
         ]
+        kinds += ["artifact"] * len(artifacts)
 
         def doubted() -> list[Doubt]:
             crowded = roles is not None and view.shows_more_than(len(fit.spectra))

@@ -5,16 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from dyesplit.methods.auto.drawing import draw
-from dyesplit.methods.auto.filters import convolved, lengths, projected, some_pixels, widened
+from dyesplit.methods.auto.filters import convolved, dilated, lengths, projected, some_pixels
 from dyesplit.methods.auto.view import Artifact
 from dyesplit.physics.binning import binned
 from dyesplit.vocabulary import Array
 
 WINDOW = 17  # pixels over which straightness, or quiet, is judged
-HUSH, HUSH_LIMIT = (
-    0.0043,
-    10.0,
-)  # background patterns above this density are damped, at most so much in variance
+HUSH = 0.0043  # background patterns above this density are damped,
+HUSH_LIMIT = 10.0  # at most so much in variance
 MOST_ARTIFACTS = 3
 OUTLIER, FAINTEST_INK = 5.5, 0.009  # ink stands out by so many robust deviations, and this density per band
 THICK, LEAST_AREA = 7, 0.003  # and this share of the image lies that many pixels deep in it
@@ -72,16 +70,15 @@ def find_artifacts(planes: Array, valid: Array, span: Array, back: Array) -> tup
         low, middle = np.quantile(axis @ rest, [0.08, 0.35])
         amounts, usual = projected((outside @ axis)[None], planes), middle - low
         region = (amounts[0] > middle + max(OUTLIER * usual, FAINTEST_INK * len(back) ** 0.5)) & valid
-        is_ink = region.mean() > LEAST_AREA and np.mean(~widened(~region, THICK) & region) > LEAST_AREA
+        is_ink = region.mean() > LEAST_AREA and np.mean(~dilated(~region, THICK) & region) > LEAST_AREA
         if not is_ink and not (len(span) > 3 and _is_ripple(amounts[0], planes, valid, back)):
             break
         colour = _colour(planes, amounts, valid, outside @ axis)
-        if np.linalg.norm(colour) > 1 / APART or (
-            is_ink and np.sum(back @ colour) < 0
-        ):  # nothing on a slide gives light
+        gives_light = is_ink and np.sum(back @ colour) < 0  # which nothing on a slide does
+        if np.linalg.norm(colour) > 1 / APART or gives_light:
             break
         found.append(Artifact(back @ colour, signed=not is_ink))
-        span, clear = np.c_[span, colour], valid & ~widened(region, THICK)
+        span, clear = np.c_[span, colour], valid & ~dilated(region, THICK)
         valid = clear if is_ink and clear.any() else valid
     return found, valid
 

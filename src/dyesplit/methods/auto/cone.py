@@ -56,7 +56,8 @@ class Cone:
         beginnings = [starts.purest(span, known), wide, starts.likeliest(span, known, self.prior)]
         best = self._explore(beginnings)
         # Pixels count for more where many turn out to hold a single dye, as with scattered cells.
-        if extra := float(np.interp(span.purity(best), PURITIES, (0, span.constants.pure_pixels))):
+        most = span.constants.pure_pixels
+        if most and (extra := float(np.interp(span.purity(best), PURITIES, (0, most)))):
             weights, self.minima = self.weights, []
             self.weights = weights._replace(pixels=weights.pixels + extra, volume=weights.volume + extra)
             best = self._explore([best, beginnings[-1]])

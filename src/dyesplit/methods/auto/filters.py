@@ -48,7 +48,7 @@ def smoothed(planes: Array, valid: Array, width: float) -> Array:
     return out
 
 
-def widened(region: Array, side: int) -> Array:
+def dilated(region: Array, side: int) -> Array:
     """A (y, x) region grown by a square."""
     return np.asarray(convolved(region[None], np.ones(side))[0] > 0.5)
 

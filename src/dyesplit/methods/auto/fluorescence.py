@@ -40,24 +40,18 @@ class Fluorescence(View):
     def fit(self, roles: Sequence[str]) -> Fit | None:
         k = len(self.known) + len(roles)
         extra, beyond = np.r_[self.scree, 0, 0][k : k + 2]
-        may_glow = (
-            self.known_glow is None and AUTOFLUORESCENCE not in roles and (k or self.directions.varies())
-        )
-        if may_glow and extra > min(GAP * max(beyond, NOISE), SURELY_REAL):
-            may_glow = False
+        may_glow = self.known_glow is None and AUTOFLUORESCENCE not in roles
+        stands_out = extra > min(GAP * max(beyond, NOISE), SURELY_REAL)
+        if may_glow and stands_out and (k or self.directions.varies()):
             fit = self._fit([*roles, AUTOFLUORESCENCE])
             if _odds(fit) >= 0:
                 return self._settled(fit)
         if not k:
             return None
         fit = self._fit(roles)
-        # A glow too like the dyes to stand out still bends their shapes, which making room for it mends.
         is_named = all(lookup(role, "fluorescence") for role in roles)
-        if may_glow and roles and extra > (0 if is_named else STEP_OVER_NOISE * max(beyond, 1)):
-            more = self._fit([*roles, AUTOFLUORESCENCE])
-            mended = more.cone.likeness(more.spectra, more.glow) - fit.cone.likeness(fit.spectra, None)
-            fit = more if mended > MENDED and _odds(more) > 0 and _widespread(more)[more.glow] else fit
-        return self._settled(fit)
+        may_hide = not stands_out and extra > (0 if is_named else STEP_OVER_NOISE * max(beyond, 1))
+        return self._settled(self._with_hidden_glow(fit) if may_glow and roles and may_hide else fit)
 
     def count_and_fit(self) -> Fit | None:
         """The most components that are plainly there, then faint ones that make sense.
@@ -121,6 +115,12 @@ class Fluorescence(View):
             return Fit(cone, spectra, self.known_glow)
         likeness = cone.glow_odds(spectra) + SPREAD * np.log(span.spread(spectra) + 1e-9)
         return Fit(cone, spectra, first + int(likeness[first:].argmax()))
+
+    def _with_hidden_glow(self, fit: Fit) -> Fit:
+        """A glow too like the dyes to stand out still bends their shapes, which making room for it mends."""
+        more = self._fit([*fit.cone.roles, AUTOFLUORESCENCE])
+        mended = more.cone.likeness(more.spectra, more.glow) - fit.cone.likeness(fit.spectra, None)
+        return more if mended > MENDED and _odds(more) > 0 and _widespread(more)[more.glow] else fit
 
     def _settled(self, fit: Fit) -> Fit:
         """For local dyes on a glow, trust edges, and take the glow's usual colour.
