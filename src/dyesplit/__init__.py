@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dyesplit.api.fitting import fit, unmix
     from dyesplit.errors import Cancelled, InputError
     from dyesplit.identify.matching import match_spectra
+    from dyesplit.inputs.tissue import tissue_mask
     from dyesplit.io import read, read_spectra
     from dyesplit.maps import Flag
     from dyesplit.metrics import hoyer_sparsity, rmse, spectral_angle
@@ -29,6 +30,7 @@ __all__ = [
     "read_spectra",
     "rmse",
     "spectral_angle",
+    "tissue_mask",
     "unmix",
 ]
 
@@ -37,6 +39,7 @@ _HOMES = {
     "errors": ("Cancelled", "InputError"),
     "api.fitting": ("fit", "unmix"),
     "identify.matching": ("match_spectra",),
+    "inputs.tissue": ("tissue_mask",),
     "io": ("read", "read_spectra"),
     "maps": ("Flag",),
     "metrics": ("hoyer_sparsity", "rmse", "spectral_angle"),

@@ -235,7 +235,7 @@ def test_stain_scripts_leave_out_a_stain_of_no_colour(command):
     Model.from_spectra(spectra, "brightfield").save("model.json")
     assert command("apply model.json slide.tif -o a")[0] == 0
     script, macro = (Path("a", name).read_text() for name in ("stains-qupath.groovy", "stains-imagej.ijm"))
-    assert '"Stain 2": "E"' in script and "Stain 3" not in script and "nan" not in script + macro
+    assert '"Stain 2": "Eosin"' in script and "Stain 3" not in script and "nan" not in script + macro
 
 
 @pytest.mark.parametrize("start", ["fluorescence cells.tif --dyes 2", "apply model.json cells.tif"])

@@ -14,7 +14,7 @@ from PIL import Image
 from pylibCZIrw import czi
 
 from dyesplit import InputError
-from dyesplit.inputs.acquisition import checked_mask
+from dyesplit.inputs.masks import checked_mask
 from dyesplit.io import as_image, image_paths, list_series, read, read_plane
 from dyesplit.stream.writing import write_maps
 

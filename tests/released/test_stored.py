@@ -120,7 +120,11 @@ def test_a_folder_is_overwritten_but_for_the_users_files(stored, folder, is_copy
     assert {row["component"] for row in summary(folder) if row["status"] == "done"} == {"new"}
     assert [path.read_bytes() for path in mine] == [Path("a.tif").read_bytes()] * 2
     results = {"model.json", "spectra.csv", "summary.csv", *(f"{r.name}.ome.tif" for r in batch.records)}
-    results |= {"stains-imagej.ijm", "stains-qupath.groovy"} if folder == "each" else {"crosstalk.csv"}
+    results |= (
+        {"stains-imagej.ijm", "stains-imagej2.ijm", "stains-qupath.groovy"}
+        if folder == "each"
+        else {"crosstalk.csv"}
+    )
     assert {path.name for path in Path(folder).glob("[!.]*") if path not in mine} == results
 
 

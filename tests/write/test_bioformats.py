@@ -12,19 +12,20 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dyesplit.io.write.rounding import rounded
 from dyesplit.stream.writing import write_maps
 
 NAMES = ["\u03b1-tubulin 5 \u00b5m \u6838", 'a <b> & "c" &#181;', "two\nlines\t\x01\U0001f52c"]
 ATTRS = {"pixel_size_um": 0.2, "pixel_size_y_um": 0.25, "z_step_um": 1.5, "time_step_s": 30.0}
 
 
-def write(path, names, **sizes):
+def write(path, names, units="counts", **sizes):
     rng = np.random.default_rng(0)
     values = rng.random((len(names), *sizes.values()), np.float32)
     maps = xr.DataArray(values, {"component": names}, ("component", *sizes), attrs=ATTRS)
     flags = xr.DataArray(rng.integers(0, 4, values.shape[1:], np.uint8), dims=tuple(sizes))
-    write_maps(path, maps, flags, colours=["#00ff00"] * len(names), units="counts")
-    return maps.values, flags.values
+    write_maps(path, maps, flags, colours=["#00ff00"] * len(names), units=units)
+    return maps.values if units == "counts" else rounded(maps.values), flags.values
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +43,15 @@ def bioformats():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "levels"), [({"t": 2, "z": 4, "y": 9, "x": 11}, 1), ({"t": 2, "z": 2, "y": 40, "x": 2100}, 2)]
+    ("sizes", "levels", "units"),
+    [
+        ({"t": 2, "z": 4, "y": 9, "x": 11}, 1, "counts"),
+        ({"t": 2, "z": 2, "y": 40, "x": 2100}, 2, "optical density"),
+    ],
 )
-def test_bio_formats_finds_the_maps_and_the_flags(bioformats, tmp_path, sizes, levels):
+def test_bio_formats_finds_the_maps_and_the_flags(bioformats, tmp_path, sizes, levels, units):
     path = tmp_path / "a.ome.tif"
-    maps, flags = write(path, NAMES, **sizes)
+    maps, flags = write(path, NAMES, units, **sizes)
 
     report = bioformats("ImageInfo", "-nopix", "-noflat", "-omexml", "-novalid", path)
     assert "Series count = 2" in report
@@ -68,7 +73,7 @@ def test_bio_formats_finds_the_maps_and_the_flags(bioformats, tmp_path, sizes, l
         np.testing.assert_array_equal(tifffile.imread(tmp_path / f"0_{name}.tif"), maps[plane])
         if levels > 1:
             means = maps[plane].reshape(10, 4, -1, 4).mean(axis=(1, 3))
-            np.testing.assert_allclose(tifffile.imread(tmp_path / f"1_{name}.tif"), means, rtol=1e-5)
+            np.testing.assert_allclose(tifffile.imread(tmp_path / f"1_{name}.tif"), means, atol=1e-3)
     for t, z in np.ndindex(flags.shape[:2]):
         np.testing.assert_array_equal(tifffile.imread(tmp_path / f"{levels}_0_{t}_{z}.tif"), flags[t, z])
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from dyesplit import Cancelled, InputError
 from dyesplit.io.write import layout, ome_tiff, ome_zarr
+from dyesplit.io.write.rounding import rounded
 from dyesplit.stream.writing import write_maps
 
 NAMES = ["AF488", 'a <b> & "c" {0} é']
@@ -162,6 +163,17 @@ def test_tiff_levels_are_means_wherever_the_chunks_end(tmp_path_factory, small_t
     check_pyramid(path, maps, flags, depth=3)
     with tifffile.TiffFile(path) as file:
         assert file.pages[0].is_tiled
+
+
+@given(st.integers(90, 130), st.integers(33, 130), st.integers(7, 130), st.integers(13, 130))
+def test_densities_are_rounded_once_at_every_level(tmp_path_factory, small_tiles, y, x, rows, columns):
+    maps, flags = made(chunks={"y": rows, "x": columns}, y=y, x=x)
+    folder = tmp_path_factory.mktemp("tiled")
+    write_maps(folder / "a.ome.tif", maps, flags, colours=COLOURS, units="optical density")
+    short, exact = pyramids(folder / "a.ome.tif"), pyramids(write(folder / "b.ome.tif", maps, flags))
+    np.testing.assert_equal(short, [list(map(rounded, exact[0])), exact[1]])
+    with Image.open(folder / "a.ome.tif") as file:
+        np.testing.assert_array_equal(np.asarray(file), short[0][0][0])
 
 
 def test_a_level_that_is_exactly_one_tile(tmp_path, small_tiles):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from dyesplit.io.write import atomic, write_spectra, write_stain_vectors
+from dyesplit.io.write import ModelFiles, atomic, write_spectra, write_stain_vectors
 
 
 def test_spectra_have_a_row_per_band_and_names_stay_text(tmp_path):
@@ -29,22 +29,23 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
 
 
 def scripts(folder, stains):
-    write_stain_vectors(folder / "q", folder / "i", stains, np.array([240.0, 241, 242]))
-    quoted = re.fullmatch(r"setColorDeconvolutionStains\('((?:[^'\\]|\\.)*)'\)\n", (folder / "q").read_text())
-    fields = json.loads(re.sub(r"\\(.)", r"\1", quoted[1]))
-    return fields, {
-        key: float(n) for key, n in re.findall(r"\[(\w\d)\]=([\d.]+)", (folder / "i").read_text())
-    }
+    files = ModelFiles.at(folder)
+    write_stain_vectors(files, stains, np.array([240.0, 241, 242]))
+    kind, stains = files.qupath.read_text().splitlines()
+    quoted = re.fullmatch(r"setColorDeconvolutionStains\('((?:[^'\\]|\\.)*)'\)", stains)
+    fields = json.loads(re.sub(r"\\(.)", r"\1", quoted[1])) | {"type": kind}
+    return fields, {key: float(n) for key, n in re.findall(r"\[(\w\d)\]=([\d.]+)", files.imagej.read_text())}
 
 
 def test_stain_vectors_have_unit_length_and_names_stay_text(tmp_path):
-    name = 'Gill\'s "H" \\'
+    name = 'Gill\'s "blue" \\'
     qupath, imagej = scripts(tmp_path, {name: np.array([0.75, 1, 0]), "eosin": np.array([0, 2, 0])})
     assert qupath == {
+        "type": "setImageType('BRIGHTFIELD_OTHER')",
         "Name": "dyesplit",
         "Stain 1": name,
         "Values 1": "0.60000 0.80000 0.00000",
-        "Stain 2": "eosin",
+        "Stain 2": "Eosin",
         "Values 2": "0.00000 1.00000 0.00000",
         "Background": "240.00000 241.00000 242.00000",
     }

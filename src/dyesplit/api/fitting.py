@@ -14,8 +14,8 @@ from dyesplit.api.request import Request
 from dyesplit.api.sampling import sample_all, sample_one
 from dyesplit.docstrings import documented_with
 from dyesplit.errors import InputError
-from dyesplit.inputs.acquisition import checked_mask
 from dyesplit.inputs.knowledge import DyeNames
+from dyesplit.inputs.masks import checked_mask
 from dyesplit.kernels import single_threaded_blas
 from dyesplit.methods.interface import Method
 from dyesplit.model.model import Model
@@ -46,6 +46,8 @@ solver : {"nnls", "least-squares", "weighted"}, optional
     maps.
 mask : array_like of shape (y, x), or path, optional
     True where the image counts. Other pixels are left out, are flagged, and have maps of 0.
+    A slide's may be of any scale. It may also be GeoJSON, ImageJ ROIs, or a folder with a file for
+    each image.
 offset : float, array_like of shape (band,), or image, optional
     Fluorescence only: the reading with no light, in the image's units. Of a dark frame, each band's mean
     is used.

@@ -11,8 +11,9 @@ import xarray as xr
 
 from dyesplit.api.request import Request
 from dyesplit.errors import InputError
-from dyesplit.inputs.acquisition import bad_bands, band_values, check_bands, checked_mask, unusable_bands
+from dyesplit.inputs.acquisition import bad_bands, band_values, check_bands, unusable_bands
 from dyesplit.inputs.band_names import band_labels, in_order_of
+from dyesplit.inputs.masks import checked_mask
 from dyesplit.maps.alignment import Alignment
 from dyesplit.sample import Mosaic, Sample, draw, pool, whole
 from dyesplit.sample.drawing import is_rgb

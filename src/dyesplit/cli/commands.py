@@ -44,7 +44,26 @@ Offset = Annotated[
     _option(_FIT, "LEVEL|IMAGE", "Fluorescence: the camera's offset, or a dark frame.", "--offset", "--dark"),
 ]
 White = Annotated[str | None, _option(_FIT, "LEVEL|IMAGE", "Brightfield: the white level, or a blank image.")]
-Mask = Annotated[Path | None, _option(_FIT, "IMAGE", "Use only the pixels where this is not 0.")]
+Stains = Annotated[
+    str | None,
+    _option(
+        _FIT, "NAMES|FILE", "Brightfield: fit nothing, and use the textbook's H-DAB, say, or a QuPath file's."
+    ),
+]
+Mask = Annotated[
+    Path | None,
+    _option(_FIT, "FILE|DIR", "Use only the pixels where this image is not 0, or in these outlines."),
+]
+SkipGlass = Annotated[bool, _option(_READ, "", "Brightfield: leave out bare glass, unread.", "--skip-glass")]
+Level = Annotated[int | None, _option(_READ, "N", "This level of a pyramid; 0 is the full image.")]
+Region = Annotated[str | None, _option(_READ, "X,Y,W,H", "Only this part, in pixels of the full image.")]
+QuPathUnits = Annotated[
+    bool, _option(_WRITE, "", "Brightfield: amounts and thresholds as in QuPath.", "--qupath-units")
+]
+ExactMaps = Annotated[
+    bool, _option(_WRITE, "", "Brightfield: do not round and compress maps.", "--exact-maps")
+]
+NoMaps = Annotated[bool, _option(_WRITE, "", "Measure, and write no maps.", "--no-maps")]
 Series = Annotated[int | None, _option(_READ, "N", "Only this image of a file that has several, from 0.")]
 BandAxis = Annotated[
     str | None, _option(_READ, "AXIS", "The axis of the bands: a name, or a position from 0.")
@@ -113,6 +132,7 @@ def separate(
     context: typer.Context,
     images: Images,
     dyes: Dyes = None,
+    stains: Stains = None,
     known: Known = None,
     controls: Controls = None,
     offset: Offset = None,
@@ -125,8 +145,14 @@ def separate(
     band_axis: BandAxis = None,
     bands: Bands = None,
     wavelengths: Wavelengths = None,
+    level: Level = None,
+    region: Region = None,
+    skip_glass: SkipGlass = False,
     output: Output = None,
     format: Format = "ome.tif",
+    exact_maps: ExactMaps = False,
+    no_maps: NoMaps = False,
+    qupath_units: QuPathUnits = False,
     denoise: Denoise = False,
     labels: Labels = None,
     per: Per = None,
@@ -155,8 +181,14 @@ def apply(
     band_axis: BandAxis = None,
     bands: Bands = None,
     wavelengths: Wavelengths = None,
+    level: Level = None,
+    region: Region = None,
+    skip_glass: SkipGlass = False,
     output: Output = None,
     format: Format = "ome.tif",
+    exact_maps: ExactMaps = False,
+    no_maps: NoMaps = False,
+    qupath_units: QuPathUnits = False,
     denoise: Denoise = False,
     labels: Labels = None,
     per: Per = None,

@@ -97,6 +97,14 @@ def _stepped(numbers: list[float]) -> list[float]:
     return [first + math.copysign(step, last - first) * index for index in range(count)]
 
 
+def parse_region(text: str) -> list[float]:
+    """x, y, width and height."""
+    items = _items("--region", text)
+    if len(items) != 4 or not all(re.fullmatch(rf"-?{_NUMBER}", item) for item in items):
+        raise InputError(f"--region {text!r} must be X,Y,WIDTH,HEIGHT in pixels, such as 1000,500,2048,2048")
+    return list(map(float, items))
+
+
 def parse_level(text: str) -> float | list[float] | Path:
     """One number, one per band, or else an image's path."""
     try:

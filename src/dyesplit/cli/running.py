@@ -20,6 +20,7 @@ _PARSERS: dict[str, Any] = {
     "controls": parsing.parse_controls,
     "bands": parsing.parse_bands,
     "wavelengths": parsing.parse_wavelengths,
+    "region": parsing.parse_region,
     "offset": parsing.parse_level,
     "white": parsing.parse_level,
     "threshold": parsing.parse_thresholds,
@@ -34,6 +35,7 @@ def run(
     library: Path | None,
     distance: str,
     no_report: bool,
+    no_maps: bool,
     dyes: Sequence[str] | None = None,
     **typed: Any,
 ) -> int:
@@ -49,8 +51,10 @@ def run(
     if library and not Path(library).is_file():
         raise InputError(f"{library}: no such file; check the path")
     with progress_shown() as progress:
-        batch = run_batch(images, output, model, report=not no_report, progress=progress, **options)
-    used = [absolute(given[name]) for name in ("labels", "photograph") if name in given]
+        batch = run_batch(
+            images, output, model, report=not no_report, maps=not no_maps, progress=progress, **options
+        )
+    used = [absolute(given[name]) for name in ("mask", "labels", "photograph") if name in given]
     for folder in map(absolute, unsearched_folders(images)):
         if folder not in used and not Journal(folder).settings:
             say(f"Note: the subfolder {folder} was not searched; give it too if its images are wanted.")

@@ -1,4 +1,4 @@
-"""What the user knows of how an image was taken: its mask, and its offset or white level."""
+"""What the user knows of how an image was taken: its bands, and its offset or white level."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dyesplit import io
 from dyesplit.errors import InputError
 from dyesplit.io.checks import glance
 from dyesplit.io.colour import in_rgb_order
+from dyesplit.io.placement import Placement
 from dyesplit.modality import Modality
 from dyesplit.vocabulary import Array
 
@@ -63,23 +64,6 @@ def check_bands(image: xr.DataArray, count: int, wavelengths: Array | None, othe
         )
 
 
-def checked_mask(mask: Any, image: xr.DataArray) -> Array | None:
-    """A path or array as (y, x) booleans, True where the image counts."""
-    if mask is None:
-        return None
-    is_path = isinstance(mask, str | PathLike)
-    plane = io.read_plane(mask) if is_path else np.asarray(np.ma.filled(mask, 0))
-    if plane.dtype.kind == "f":  # NaN is how Fiji marks the background, and it would count as true
-        plane = (plane != 0) & ~np.isnan(plane)
-    if is_path and plane.ndim == 3:
-        plane = np.asarray(plane.any(axis=-1))
-    if plane.shape != image.shape[-2:]:
-        raise InputError(
-            f"the mask is {plane.shape} and the image {image.shape[-2:]}; give one of the image's size"
-        )
-    return plane.astype(bool, copy=False)
-
-
 @dataclass(frozen=True)
 class GivenBaseline:
     """The offset or white level that the user gave, if any, and the image that it is from, if any."""
@@ -124,6 +108,9 @@ class GivenBaseline:
         frame, baseline = self.frame, self.per_band(len(image))
         if not self.modality.is_density or frame is None or baseline is None:
             return image
+        placement = Placement.of(image)
+        if frame.shape[1:] == placement.full_shape != placement.shape:
+            frame = placement.part_of(frame)
         if frame.shape[1:] != image.shape[-2:]:
             return image
         pattern = frame.data.astype(np.float32) / baseline.astype(np.float32)[:, None, None]

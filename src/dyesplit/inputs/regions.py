@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,31 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.errors import InputError
-from dyesplit.io.regions import geojson_outlines, read_regions
+from dyesplit.io.images import read_labels
+from dyesplit.io.placement import Placement
+from dyesplit.io.regions import outlines_in
 from dyesplit.vocabulary import Array, Outline
 
 _USUAL_AXES = ("t", "z")  # an image without one of these is a single frame or plane
 
 
-def checked_regions(labels: Any, sizes: Mapping[str, int]) -> Array | list[Outline]:
-    """Outlines, or labels that have all the image's axes, each of the image's size or of 1."""
-    if isinstance(labels, Mapping) or (
-        isinstance(labels, list) and labels and isinstance(labels[0], Mapping)
-    ):
-        return geojson_outlines(labels)
+def checked_regions(labels: Any, image: xr.DataArray) -> Array | list[Outline]:
+    """Outlines, or labels that have all the image's axes, each of the image's size or of 1.
+
+    Those of the full image are fitted to a level or a region.
+    """
+    placement, sizes = Placement.of(image), {str(axis): image.sizes[axis] for axis in image.dims[1:]}
+    if (outlines := outlines_in(labels)) is not None:
+        return list(map(placement.in_own_pixels, outlines))
     if isinstance(labels, str | PathLike):
-        labels = read_regions(Path(labels))
-        if isinstance(labels, list):
-            return labels
+        labels = read_labels(Path(labels))
+    if placement.shape != placement.full_shape and placement.full_shape in [*pairwise(np.shape(labels))]:
+        full_sizes = sizes | dict(zip("yx", placement.full_shape, strict=True))
+        return np.asarray(placement.part_of(_label_stack(labels, full_sizes)))
+    return _label_stack(labels, sizes)
+
+
+def _label_stack(labels: Any, sizes: Mapping[str, int]) -> Array:
     if isinstance(labels, xr.DataArray) and set(labels.dims) <= sizes.keys():
         own = dict(labels.transpose(*(axis for axis in sizes if axis in labels.dims)).sizes)
         values = labels.transpose(*own).values

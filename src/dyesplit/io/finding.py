@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from dyesplit.errors import InputError
@@ -18,6 +19,7 @@ from dyesplit.io.formats.folder import (
     is_one_image,
     listing,
 )
+from dyesplit.io.images import image_name
 
 
 def image_paths(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -78,6 +80,30 @@ def unsearched_folders(paths: Iterable[Path]) -> list[Path]:
 
 def _is_image(path: Path) -> bool:
     return (bool(channel_folders(path)) or is_one_image(path)) if path.is_dir() else is_image_file(path)
+
+
+def is_folder_of_files(path: Path) -> bool:
+    """Whether it is a plain folder, and no Zarr store."""
+    return path.is_dir() and format_of(path) != BY_SUFFIX[".zarr"]
+
+
+def file_named(name: str, folder: Path) -> Path | None:
+    """The file in a folder that has an image's name, with its own ending or with both: a.png, a.svs.json."""
+    return _files_by_name(folder.absolute(), folder.stat().st_mtime_ns).get(name.casefold())
+
+
+def file_for(name: str, folder: Path, what: str) -> Path:
+    if not (file := file_named(name, folder)):
+        _files_by_name.cache_clear()  # it may be added before the folder's time can show it
+        raise InputError(f"{folder} has no {what} called {name}; add one")
+    return file
+
+
+@lru_cache(maxsize=8)
+def _files_by_name(folder: Path, modified: int) -> dict[str, Path]:
+    files = {image_name(path).casefold(): path for path in sorted(folder.iterdir())}
+    doubled = {Path(name).stem: path for name, path in files.items() if Path(name).suffix in BY_SUFFIX}
+    return doubled | files
 
 
 def stored_in(path: Path) -> list[Path]:

@@ -7,7 +7,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -22,6 +24,7 @@ from dyesplit.io.colour import in_colour, without_alpha
 from dyesplit.io.faults import naming
 from dyesplit.io.formats import open_series
 from dyesplit.io.pixels import Pixels, named, reshaped
+from dyesplit.io.placement import Placement, checked_box, window_of
 from dyesplit.io.selection import Selection
 from dyesplit.io.series import Series, SeriesInfo
 from dyesplit.io.spacing import Spacing
@@ -37,6 +40,8 @@ def read(
     band_axis: int | str | None = None,
     bands: Sequence[int] | None = None,
     wavelengths: ArrayLike | None = None,
+    level: int = 0,
+    region: Sequence[float] | None = None,
 ) -> xr.DataArray:
     """Read one image of a file or band folder, lazily if it is large.
 
@@ -54,6 +59,10 @@ def read(
     wavelengths : array_like of shape (n_bands,), optional
         Emission wavelengths in nm, in place of the file's: one for each of its bands, or for each that
         is kept. Transmitted light needs none.
+    level : int, default 0
+        Which level of a pyramid to read. 0 is the full image.
+    region : sequence of 4 numbers, optional
+        The x, y, width and height of the only part to read, in pixels of the full image at any level.
 
     Returns
     -------
@@ -62,6 +71,8 @@ def read(
         image and never the file. As far as the file gives them, `band` has the coordinates `wavelength`
         and `excitation` (nm), `band_name` and `transmitted`, and the attributes include `pixel_size_um`
         (along x), `pixel_size_y_um` (if it differs), `z_step_um`, `time_step_s` and `bit_depth`.
+        A level or a region has the coordinates `full_y` and `full_x`, by which masks and outlines of the full
+        image are fitted to it.
 
     Raises
     ------
@@ -89,7 +100,7 @@ def read(
         if not 0 <= series < len(held):
             raise InputError(f"there is no series {series}; choose from 0 to {len(held) - 1}")
         chosen = in_colour(held[series])
-        image = _labelled(path, chosen, band_axis, bands)
+        image = _labelled(path, chosen, band_axis, bands, level, region)
         if bands is None and np.size(wavelengths) != 4:  # type: ignore[arg-type]
             image = without_alpha(image, declared=chosen.is_rgb)
         if len(image) != 3:
@@ -164,10 +175,27 @@ def read_plane(path: str | os.PathLike[str], *, use_palette: bool = False) -> Ar
     path = Path(path)
     with naming(path):
         series = _only_series(path)
-        image = _labelled(path, in_colour(series) if use_palette else series, None, None)
-        if image.ndim != 3 or len(image) not in (1, 3, 4):
-            raise InputError(f"its axes are {dict(image.sizes)}; give one grey or RGB plane")
-        return image.values[0] if len(image) == 1 else np.moveaxis(image.values[:3], 0, -1)
+        _check_decodable(series.pixels.shape, series.pixels)
+        values = np.asarray(_plane(path, in_colour(series) if use_palette else series).data)
+        return np.asarray(values[0]) if len(values) == 1 else np.moveaxis(values, 0, -1)
+
+
+def open_plane(path: Path) -> Any:
+    """The same with its 1 or 3 bands first: an array, or if it is large, a `Selection` to slice."""
+    with naming(path):
+        image = _plane(path, _only_series(path), limits.EAGER_MASK_PIXELS)
+    if not image.chunks:
+        return image.data
+    from dyesplit.io.lazy import selection_of
+
+    return selection_of(image.data)
+
+
+def _plane(path: Path, series: Series, eager_bytes: int | None = None) -> xr.DataArray:
+    image = _labelled(path, series, None, None, eager_bytes=eager_bytes)
+    if image.ndim != 3 or len(image) not in (1, 3, 4):
+        raise InputError(f"its axes are {dict(image.sizes)}; give one grey or RGB plane")
+    return image[:3]
 
 
 def read_labels(path: Path) -> Array:
@@ -176,15 +204,14 @@ def read_labels(path: Path) -> Array:
         series = _only_series(path)
         if series.is_rgb or sum(size > 1 for size in series.pixels.shape) <= 2:
             return read_plane(path)
+        _check_decodable(series.pixels.shape, series.pixels)
         return series.pixels.read()
 
 
 def _only_series(path: Path) -> Series:
-    """A file's one image, which is small enough to be read whole."""
     series, *others = open_series(path)
     if others:
         raise InputError(f"it holds {1 + len(others)} images; give a file with one")
-    _check_decodable(series.pixels.shape, series.pixels)
     return series
 
 
@@ -213,11 +240,29 @@ def _spacing(series: Series, names: Sequence[str]) -> Spacing:
 
 
 def _labelled(
-    path: Path, series: Series, band_axis: int | str | None, bands: Sequence[int] | None
+    path: Path,
+    series: Series,
+    band_axis: int | str | None,
+    bands: Sequence[int] | None,
+    level: int = 0,
+    region: Sequence[float] | None = None,
+    *,
+    eager_bytes: int | None = None,
 ) -> xr.DataArray:
     shape = series.pixels.shape
     names = checked_axes(series.axes, shape, series.pixels.dtype, band_axis)
-    _check_decodable(series.pixels.grain, series.pixels)
+    plane = [names.index("y"), names.index("x")]
+    pyramid = [
+        each
+        for each in (series.pixels, *series.levels)
+        if set(np.flatnonzero(np.subtract(shape, each.shape))) <= {*plane}
+    ]
+    if not isinstance(level, Integral) or level not in range(len(pyramid)):
+        choice = f"choose from 0 to {len(pyramid) - 1}" if pyramid[1:] else "it has no pyramid"
+        raise InputError(f"there is no level {level}; {choice}")
+    full_shape, level_shape = ([pyramid[each].shape[axis] for axis in plane] for each in (0, level))
+    box = checked_box(region, full_shape)
+    _check_decodable(pyramid[level].grain, series.pixels)
     if "band" in names and name_axes(series.axes, shape)[names.index("band")] != "band":
         series = replace(series, bands=(), is_rgb=False)  # They describe another axis.
     count = _band_count(series, band_axis)
@@ -230,32 +275,41 @@ def _labelled(
             pixels = reshaped(pixels, (*pixels.shape, 1))
         order = [stored.index(name) for name in ("band", *others, "y", "x")]
         whole = Selection(named(pixels, path.absolute()), {axis: range(pixels.shape[axis]) for axis in order})
-        return whole.narrowed([kept, *(slice(None) if size > 1 else 0 for size in others.values())])
+        stack = (slice(None) if size > 1 else 0 for size in others.values())
+        return whole.narrowed([kept, *stack, *window_of(box, whole.shape[-2:], full_shape)])
 
-    selection = selection_from(series.pixels)
-    if prod(shape) * selection.dtype.itemsize > limits.EAGER_BYTES:
+    selection = selection_from(pyramid[level])
+    if count * prod(selection.shape[1:]) * selection.dtype.itemsize > (eager_bytes or limits.EAGER_BYTES):
         from dyesplit.io.lazy import lazy_array
 
-        plane = [names.index("y"), names.index("x")]
-        levels = [
-            level
-            for level in series.levels
-            if set(np.flatnonzero(np.subtract(shape, level.shape))) <= {*plane}
-        ]
-        data: object = lazy_array(selection, [selection_from(level) for level in levels])
+        data: object = lazy_array(selection, [selection_from(each) for each in pyramid[level + 1 :]])
     else:
         data = selection.read()
     described = with_meaning_of_names(series.bands) if len(series.bands) == count else [Band()] * count
     dims = ["band", *(name for name, size in others.items() if size > 1), "y", "x"]
+    factors = dict(zip("yx", np.divide(full_shape, level_shape).tolist(), strict=True))
     attrs = {
-        **_spacing(series, names).along(dims).attrs,
+        **_spacing(series, names).scaled(factors).along(dims).attrs,
+        "level_count": len(pyramid) if pyramid[1:] else None,
         "bit_depth": series.bit_depth,
         "is_rgb": series.is_rgb and list(kept)[:3] == [0, 1, 2],
         "notes": tuple(series.notes),
     }
-    return xr.DataArray(
+    image = xr.DataArray(
         data,
         band_coords([described[band] for band in kept]),
         dims,
         attrs={key: value for key, value in attrs.items() if value},
+    )
+    if not level and region is None:
+        return image
+    parts = [f"level {level}, whose pixels are {factors['x']:.3g} times as wide"] * bool(level)
+    parts += ["the region {:.0f},{:.0f},{:.0f},{:.0f} (x, y, width, height)".format(*box)] * (
+        region is not None
+    )
+    image.attrs["notes"] = (*series.notes, f"This is {', in '.join(parts)}.")
+    return (
+        Placement.of_level(level_shape, full_shape)
+        .narrowed(*window_of(box, level_shape, full_shape))
+        .put_on(image)
     )

@@ -1,4 +1,4 @@
-"""Regions from files: label images, ImageJ's ROIs and GeoJSON."""
+"""Outlines from ImageJ's ROIs and GeoJSON."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import struct
 import zipfile
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,6 @@ import numpy as np
 
 from dyesplit.errors import InputError
 from dyesplit.io.faults import decoding, naming
-from dyesplit.io.images import read_labels
 from dyesplit.vocabulary import Array, Outline
 
 if TYPE_CHECKING:
@@ -22,11 +22,13 @@ if TYPE_CHECKING:
 _CORNER_POINTS = 90  # on a quarter of an ellipse
 
 
-def read_regions(path: Path) -> Array | list[Outline]:
-    """A label image with its axes as stored, or outlines."""
-    suffix = path.suffix.lower()
-    if suffix not in (".roi", ".zip", ".geojson", ".json"):
-        return read_labels(path)
+def outlines_in(given: Any) -> list[Outline] | None:
+    """The outlines in parsed GeoJSON, or in a file of that or of ROIs. None for anything else."""
+    if isinstance(given, Mapping) or (isinstance(given, list) and given and isinstance(given[0], Mapping)):
+        return geojson_outlines(given)
+    path = Path(given if isinstance(given, str | PathLike) else "")
+    if (suffix := path.suffix.lower()) not in (".roi", ".zip", ".geojson", ".json"):
+        return None
     with naming(path):
         if suffix in (".roi", ".zip"):
             return _imagej_outlines(path)

@@ -56,6 +56,9 @@ class Selection:
         }
         return replace(self, picks=self.picks | parts)
 
+    def __getitem__(self, key: Sequence[Any]) -> Array:
+        return self.narrowed(key).read()
+
     def cost(self) -> int:
         """How many stored values have to be decoded to read this selection."""
         spans = ((_span(pick), self.pixels.grain[axis]) for axis, pick in self.picks.items())

@@ -82,6 +82,10 @@ class AmountSolver:
 
     def __call__(self, raw: Array, flags: Array) -> Amounts:
         """Solve (band, row, x) pixels, given the (row, x) flags of their maps."""
+        if flags[0, 0] & _NO_READING and (flags & _NO_READING).all():  # as on glass that is skipped
+            return Amounts(
+                np.zeros((len(self.spectra), flags.size), np.float32), np.zeros(flags.size, bool), None
+            )
         values, own_flags = self._solve(raw)
         values = values.reshape(len(values), flags.size)
         flags = (flags | (own_flags & np.uint8(Flag.SATURATED | Flag.NOT_FINITE))).ravel()

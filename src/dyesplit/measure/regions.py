@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from dyesplit.errors import InputError
+from dyesplit.sample.outlines import runs_within
 from dyesplit.vocabulary import Array, Outline
 
 
@@ -60,7 +61,7 @@ class OutlineRegions:
 
     def __init__(self, outlines: Sequence[Outline], sizes: Mapping[str, int]) -> None:
         *stack, (_, height), (_, width) = sizes.items()
-        each = [_filled(outline.rings, height, width) for outline in outlines]
+        each = [runs_within(outline.rings, height, width) for outline in outlines]
         owners = np.repeat(np.arange(len(each)), list(map(len, each)))
         runs = np.column_stack([np.concatenate(each), owners])
         if not len(runs):
@@ -93,22 +94,3 @@ def _position(outline: Outline, axis: str, size: int, stack_axes: int) -> int:
             f"a region is on plane {position + 1} of {size} along {axis}; give this image's regions"
         )
     return position
-
-
-def _filled(rings: Sequence[Array], height: int, width: int) -> Array:
-    """(n, 3) rows, starts and stops within (x, y) rings, by the even-odd rule, so that one can be a hole."""
-    if not rings:
-        return np.zeros((0, 3), np.int64)
-    (x0, y0), (x1, y1) = (
-        np.concatenate(rings).T,
-        np.concatenate([np.roll(ring, -1, axis=0) for ring in rings]).T,
-    )
-    top, bottom = np.ceil(np.sort([y0, y1], axis=0) - 0.5).clip(0, height).astype(np.int64)
-    counts = bottom - top
-    edge = np.repeat(np.arange(len(counts)), counts)
-    row = top[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
-    crossing = x0[edge] + (row + 0.5 - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
-    column = np.ceil(crossing - 0.5).clip(0, width).astype(np.int64)
-    order = np.lexsort([column, row])
-    runs = np.column_stack([row[order][::2], column[order].reshape(-1, 2)])
-    return np.asarray(runs[runs[:, 1] < runs[:, 2]])

@@ -13,8 +13,9 @@ from dyesplit.measure.thresholds import Thresholds
 from dyesplit.vocabulary import Array
 
 STRIP_PIXELS = 2**18  # solved at once, so that their amounts are still in cache when they are summed
-_ALL, _COUNTED, _TISSUE, _SATURATED, _SUM_X, _SUM_Y, _SUM_Z = range(7)  # a region's sums
+_ALL, _COUNTED, _TISSUE, _STAINED, _SATURATED, _SUM_X, _SUM_Y, _SUM_Z = range(8)  # a region's sums
 _TOTAL, _POSITIVE, _MODERATE, _STRONG, _EXTRA_VARIANCE, _BOUNDS = range(6)  # and a component's within it
+_IN_STAIN = 2.0**60  # the darkness of a pixel in any stain's area: past all others, so it is tissue too
 
 
 class Tally:
@@ -90,6 +91,7 @@ class Tally:
             "flagged_pixels": everything - counted,
             "saturated_pixels": pixels[..., _SATURATED],
             "tissue_pixels": tissue,
+            "stained_pixels": pixels[..., _STAINED] if self._solver.modality.is_density else np.nan,
             "centroid_x": pixels[..., _SUM_X] / everything,
             "centroid_y": pixels[..., _SUM_Y] / everything,
             "centroid_z": pixels[..., _SUM_Z] / everything if "z" in self._stack else np.nan,
@@ -151,23 +153,25 @@ def _accumulate(
                     noise[k],
                     shot[k],
                 )
-                into, is_stain = shown[k], np.float32(len(density) > 0)
+                into, is_stain = shown[k], np.float32(_IN_STAIN * (len(density) > 0))
                 for x in range(width):
                     value, others = values[x], together[x] - values[x]
                     is_shown = (
                         (value > least) & (value > share * others) & (value * value > dark + gain * others)
                     )
                     into[x] = value * np.float32(is_shown)
-                    darkness[x] = max(darkness[x], is_stain * np.float32(is_shown))  # stain is tissue
+                    darkness[x] = max(darkness[x], is_stain * np.float32(is_shown))
         start, stop, region = runs[n, 1], runs[n, 2], runs[n, 3]
-        length, sound, tissue = stop - start, 0, 0
+        length, sound, tissue, stained = stop - start, 0, 0, 0
         is_counted, dimming = counted[row * width + start :], darkness[start:]
         for x in range(length):
             sound += is_counted[x]
             tissue += dimming[x] >= np.float32(1)
+            stained += dimming[x] >= np.float32(_IN_STAIN)
         pixels[region, _ALL] += length
         pixels[region, _COUNTED] += sound
         pixels[region, _TISSUE] += tissue
+        pixels[region, _STAINED] += stained
         pixels[region, _SUM_X] += length * (corner[0] + (start + stop - 1) / 2)
         pixels[region, _SUM_Y] += length * (corner[1] + row)
         pixels[region, _SUM_Z] += length * corner[2]

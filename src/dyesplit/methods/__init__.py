@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dyesplit.methods.interface import Method
     from dyesplit.methods.l0_nmf import L0Nmf
     from dyesplit.methods.l1_hals import L1Hals
+    from dyesplit.methods.macenko import Macenko
     from dyesplit.methods.nmu import Nmu
     from dyesplit.methods.pg_nmf import PgNmf
     from dyesplit.methods.rsfoba import Rsfoba
@@ -22,13 +23,27 @@ if TYPE_CHECKING:
     from dyesplit.methods.tbcr import Tbcr
 
 # A method's name is its module's, with a hyphen for an underscore; its class is that name in title case.
-METHODS = ("auto", "tbcr", "sca", "l1-hals", "s-nmf", "nmu", "l0-nmf", "bcm", "sparse-tv", "rsfoba", "pg-nmf")
+METHODS = (
+    "auto",
+    "tbcr",
+    "sca",
+    "l1-hals",
+    "s-nmf",
+    "nmu",
+    "l0-nmf",
+    "bcm",
+    "sparse-tv",
+    "rsfoba",
+    "pg-nmf",
+    "macenko",
+)
 __all__ = [
     "METHODS",
     "Auto",
     "Bcm",
     "L0Nmf",
     "L1Hals",
+    "Macenko",
     "Nmu",
     "PgNmf",
     "Rsfoba",

@@ -29,6 +29,7 @@ KEYS = (
     *("blank", "has_blank", "gain", "read", "ceiling", "excluded", "wavelengths", "excitation", "is_rgb"),
     *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names"),
     *("border", "shifts", "exposure", "exposure_ratio"),
+    "qupath_units",
 )
 
 
@@ -94,6 +95,7 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
         "ceiling": np.inf if content["ceiling"] is None else float(content["ceiling"]),
         "excluded": {int(band): str(reason) for band, reason in content["excluded"].items()},
         **{key: bool(content[key]) for key in ("is_rgb", "has_blank")},
+        "qupath_units": bool(content.get("qupath_units")),
         "settings": dict(content["settings"]),
         "verdicts": tuple(map(_verdict, content["verdicts"])),
     }

@@ -13,6 +13,7 @@ import xarray as xr
 from dyesplit.identify.verdict import Verdict
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.regions import checked_per, checked_regions
+from dyesplit.io.placement import Placement
 from dyesplit.io.spacing import Spacing
 from dyesplit.io.write import Chunk
 from dyesplit.maps import Flag
@@ -20,6 +21,7 @@ from dyesplit.measure.amounts import AmountSolver
 from dyesplit.measure.regions import LabelRegions, OutlineRegions, Regions
 from dyesplit.measure.tally import Tally
 from dyesplit.measure.thresholds import checked_thresholds, thresholds_for
+from dyesplit.measure.units import IN_UNITS, QUPATH_UNITS, unit_factors
 from dyesplit.model.components import Components
 from dyesplit.model.instrument import Instrument
 from dyesplit.sample import Mosaic, draw
@@ -33,8 +35,9 @@ COLUMNS = (
     *("total_se", "mean_se", "lower_bound", "saturated_pixels"),
     *("tissue_pixels", "positive_share", "weak_share", "moderate_share", "strong_share", "h_score"),
     *("region_name", "region_class", "centroid_x", "centroid_y", "centroid_z", "measures_version"),
+    "stained_pixels",
 )
-_COUNTS = ("area_pixels", "pixels", "flagged_pixels", "saturated_pixels", "tissue_pixels")
+_COUNTS = ("area_pixels", "pixels", "flagged_pixels", "saturated_pixels", "tissue_pixels", "stained_pixels")
 
 
 def columns_with(per: Iterable[str]) -> list[str]:
@@ -59,6 +62,7 @@ class Measurement:
         labels: Any,
         per: str | Sequence[str] | None,
         threshold: Any,
+        qupath_units: bool = False,
     ) -> None:
         self._components, self._units, self._image = components, instrument.modality.units, image
         sizes, is_stain = (
@@ -67,9 +71,13 @@ class Measurement:
         )
         self._per = checked_per(per, sizes)
         given = checked_thresholds(threshold, components.names, is_stain=is_stain)
+        # Amounts are summed at the spectra's peaks, so that units cannot move the default areas.
+        self._factors = factors = unit_factors(components.spectra, qupath_units)
+        self._units, spectra = QUPATH_UNITS if qupath_units else self._units, spectra * factors[:, None]
+        given = [None if levels is None else levels / by for levels, by in zip(given, factors, strict=True)]
         self._regions: Regions | None = None
         if labels is not None:
-            found = checked_regions(labels, sizes)
+            found = checked_regions(labels, image)
             self._regions = OutlineRegions(found, sizes) if isinstance(found, list) else LabelRegions(found)
 
         drawn = partial(
@@ -101,6 +109,11 @@ class Measurement:
         image, names = self._image, self._components.names
         columns: dict[str, Any] = self._tally.columns(Spacing.of(image).pixel_area_um2)
         place, component = columns.pop("place"), columns.pop("component")
+        columns |= {name: columns[name] * np.append(self._factors, 1)[component] for name in IN_UNITS}
+        centroids = "centroid_x", "centroid_y"
+        columns |= zip(
+            centroids, Placement.of(image).in_full_pixels(*map(columns.pop, centroids)), strict=True
+        )
         described = {
             "component": names,
             "kind": self._components.kinds,

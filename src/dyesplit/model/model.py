@@ -16,11 +16,14 @@ from dyesplit import io
 from dyesplit.errors import InputError
 from dyesplit.identify.naming import identify
 from dyesplit.identify.verdict import Verdict, unjudged
-from dyesplit.inputs.acquisition import GivenBaseline, bad_bands, check_bands, checked_mask, in_model_order
+from dyesplit.inputs.acquisition import GivenBaseline, bad_bands, check_bands, in_model_order
 from dyesplit.inputs.band_names import in_order_of
+from dyesplit.inputs.masks import checked_mask
 from dyesplit.inputs.spectra import checked_solver, labelled_spectra
+from dyesplit.inputs.stains import RESIDUAL, fixed_stains
 from dyesplit.kernels import single_threaded_blas
 from dyesplit.maps import MapSolver
+from dyesplit.measure.units import QUPATH_UNITS, unit_factors
 from dyesplit.modality import Modality, modality_named
 from dyesplit.model import file as model_file
 from dyesplit.model.components import Components
@@ -69,6 +72,8 @@ class Model:
         Works out `verdicts` when they are first wanted.
     exposure_ratio : ndarray of shape (band,), optional
         How many times longer than `exposure` the image that it was adapted to was exposed.
+    qupath_units : bool, default False
+        Whether amounts are in QuPath's units; see `in_qupath_units`.
 
     Examples
     --------
@@ -87,6 +92,7 @@ class Model:
     notes: tuple[str, ...] = ()
     judge: Callable[[], tuple[Verdict, ...]] | None = None
     exposure_ratio: Array | None = None
+    qupath_units: bool = False
 
     @classmethod
     def from_spectra(
@@ -149,6 +155,77 @@ class Model:
         scaled = rows / np.where(present, rows.max(axis=1), 1)[:, None]
         components = Components.identified(identities, scaled, kinds, np.zeros(count, bool), present)
         return cls(components, instrument, checked_solver(solver))
+
+    @classmethod
+    def from_stains(
+        cls, stains: Any, *, images: str | Sequence[str] = (), solver: str = "nnls", white: Any = None
+    ) -> Model:
+        """A model of exactly these stains for RGB slides, in which only the white level is left to be found.
+
+        Parameters
+        ----------
+        stains : str, sequence of str, or path
+            A set or up to three names, for the textbook's vectors: "H-DAB", "hematoxylin, fast red". With
+            "QuPath" in front, for QuPath's defaults. Or a QuPath script, data file or project.
+        images : str or sequence of str, optional
+            For a project whose images have different vectors: the names of those that are meant, without
+            an ending such as .svs.
+        solver : {"nnls", "least-squares", "weighted"}, default "nnls"
+            How maps are made.
+        white : float, array_like of shape (3,), or image, optional
+            The reading through bare glass; by default each slide's own.
+
+        Returns
+        -------
+        Model
+            With the stains in the order given.
+
+        Examples
+        --------
+        >>> from dyesplit import Model
+        >>> model = Model.from_stains("H-DAB")
+        >>> model.names, model.spectra[1].round(2).tolist()
+        (('hematoxylin', 'DAB'), [0.35, 0.73, 1.0])
+        """
+        vectors, note = fixed_stains(stains, [images] if isinstance(images, str) else images)
+        model = cls.from_spectra(vectors, "brightfield", solver=solver, white=white)
+        signed = np.array(model.names) == RESIDUAL
+        kinds: tuple[Kind, ...] = tuple("artifact" if each else "dye" for each in signed)
+        return replace(model, components=replace(model.components, kinds=kinds, signed=signed), notes=(note,))
+
+    def in_qupath_units(self, solver: str = "least-squares") -> Model:
+        """This model with the amounts that QuPath gives for the same vectors and white level.
+
+        QuPath scales each stain's vector to a length of 1, so its amounts are 1 to 1.7 times those at the
+        peak band. Maps, measures and the thresholds that you give are all in the new units.
+
+        Parameters
+        ----------
+        solver : {"least-squares", "nnls", "weighted"}, default "least-squares"
+            How maps are made. The default is QuPath's way, which lets amounts go below zero.
+
+        Returns
+        -------
+        Model
+            With the same `spectra`, which still peak at 1.
+
+        Raises
+        ------
+        InputError
+            Unless the model is for RGB brightfield images.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from dyesplit import Model
+        >>> model = Model.from_stains("H-DAB", white=255).in_qupath_units()
+        >>> pixel = 255 * 10 ** -(0.5 * np.reshape([0.269, 0.568, 0.778], (3, 1, 1)))
+        >>> round(model.apply(pixel, band_axis=0).maps.sel(component="DAB").item(), 2)
+        0.5
+        """
+        if not self.is_rgb:
+            raise InputError("QuPath's units are for RGB brightfield images; leave them out for others")
+        return replace(self, qupath_units=True, solver=checked_solver(solver))
 
     @property
     def spectra(self) -> Array:
@@ -223,7 +300,8 @@ class Model:
     @property
     def spectra_as_exposed(self) -> Array:
         """(component, band) signal of a unit of each map, in the image that the model was adapted to."""
-        return self.spectra if self.exposure_ratio is None else self.spectra * self.exposure_ratio
+        spectra = self.spectra / unit_factors(self.spectra, self.qupath_units)[:, None]
+        return spectra if self.exposure_ratio is None else spectra * self.exposure_ratio
 
     @property
     def band_names(self) -> tuple[str, ...] | None:
@@ -277,8 +355,8 @@ class Model:
 
     @property
     def units(self) -> str:
-        """The maps' units, at each component's peak band: "counts" or "optical density"."""
-        return self.modality.units
+        """The maps' units, at each component's peak band: "counts" or "optical density"; or QuPath's."""
+        return QUPATH_UNITS if self.qupath_units else self.modality.units
 
     @property
     def crosstalk(self) -> pd.DataFrame:
@@ -346,6 +424,8 @@ class Model:
             The bands' centres in nm, with NaN for a band that has none, where the image does not say.
         mask : array_like of shape (y, x), or path, optional
             True where the image counts. Other pixels are left out, are flagged, and have maps of 0.
+            A slide's may be of any scale. It may also be GeoJSON, ImageJ ROIs, or a folder with a file for
+            each image.
         offset : float, array_like of shape (band,), or image, optional
             Fluorescence only: the reading with no light, in the image's units. Of a dark frame, each band's
             mean is used.

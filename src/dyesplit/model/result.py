@@ -26,6 +26,7 @@ from dyesplit.modality.colour import guessed_wavelengths, lamp_spectrum, true_co
 from dyesplit.modality.density import average_optical_density
 from dyesplit.model.measuring import Measurement
 from dyesplit.sample import draw
+from dyesplit.sample.masks import narrowed_mask
 from dyesplit.stream.blockwise import maps_and_flags, per_band
 from dyesplit.stream.chunks import computed_chunks
 from dyesplit.stream.denoising import DenoisingPass
@@ -61,7 +62,7 @@ class Result:
     flags : DataArray of shape (..., y, x)
         Uint8: 0 for a sound pixel, or else a sum of `Flag` values.
     mask : ndarray of shape (y, x), optional
-        The user's mask, as booleans.
+        The user's mask, as booleans. That of a lazy image may give its values only when it is sliced.
     classification : ndarray of shape (..., y, x), optional
         From `tbcr`: 0 outside the body, 1 background, 2 target.
     denoised : bool, default False
@@ -245,7 +246,7 @@ class Result:
             raise InputError("average optical density is for brightfield; use the maps' means instead")
         step = slice(None, None, 1 + int((self.flags.size / GLANCE_PIXELS) ** 0.5))
         return average_optical_density(
-            self.model.spectra[:, self.model.used], self.maps[..., step, step].values
+            self.model.spectra_as_exposed[:, self.model.used], self.maps[..., step, step].values
         )
 
     def measure(
@@ -282,7 +283,7 @@ class Result:
         [200.0, 400.0, 40.0, 80.0]
         """
         measurement = start_measuring(self, labels=labels, per=per, threshold=threshold)
-        with closing(computed_chunks(self.maps, self.flags, self.image)) as chunks:
+        with closing(computed_chunks(self.maps, self.flags, self.image, self.mask)) as chunks:
             for chunk in chunks:
                 measurement.add(chunk)
         return measurement.table(self.present, self.verdicts, self.notes)
@@ -321,13 +322,18 @@ class Result:
         )
         mask, classes = self.mask, self.classification
         if mask is not None:
-            mask = xr.Variable(("y", "x"), mask).isel(plane).values
+            mask = narrowed_mask(mask, plane.get("y", slice(None)), plane.get("x", slice(None)))
         if classes is not None:
             classes = xr.Variable(self.flags.dims, classes).isel(indexers).values
         return Result(self.model, image, maps, flags, mask, classes, self.denoised)
 
     def save(
-        self, folder: str | PathLike[str], *, overwrite: bool = False, progress: Progress | None = None
+        self,
+        folder: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        exact: bool = False,
+        progress: Progress | None = None,
     ) -> None:
         """Write <name>.ome.tif (maps and flags), spectra.csv and model.json into a folder.
 
@@ -339,6 +345,9 @@ class Result:
             It is made if need be.
         overwrite : bool, default False
             Whether dyesplit's own files of those names may be replaced. Other files never are.
+        exact : bool, default False
+            Whether to store brightfield maps to the last bit, uncompressed, as fluorescence always is. By
+            default they are rounded to within 0.0005, or 0.05 % if that is more, and compressed.
         progress : callable, optional
             Called with a stage's name and the share of it that is done, from 0 to 1. It stops the work by
             raising `Cancelled`.
@@ -373,7 +382,14 @@ class Result:
         crosstalk = [] if self.model.modality.is_density else [files.crosstalk]
         with saving_together([maps, files.model, files.spectra, *crosstalk], overwrite=overwrite) as drafts:
             write_maps(
-                drafts / maps.name, self.maps, self.flags, colours=colours, units=self.units, on_chunk=count
+                drafts / maps.name,
+                self.maps,
+                self.flags,
+                colours=colours,
+                units=self.units,
+                exact=exact,
+                mask=self.mask,
+                on_chunk=count,
             )
             self.model.save(drafts / files.model.name)
             write_spectra(drafts / files.spectra.name, self.spectra)
@@ -449,7 +465,13 @@ def start_measuring(result: Result, **options: Any) -> Measurement:
     """A measurement with the options of `Result.measure`, which awaits the result's chunks."""
     model = result.model
     return Measurement(
-        model.components, model.instrument, model.spectra_as_exposed, result.image, result.mask, **options
+        model.components,
+        model.instrument,
+        model.spectra_as_exposed,
+        result.image,
+        result.mask,
+        **options,
+        qupath_units=model.qupath_units,
     )
 
 

@@ -133,7 +133,7 @@ def write_report(
         before=before,
         after=after,
         maps=pictures.maps(preview),
-        densities=average_optical_density(model.spectra, preview.maps[:, preview.sound])
+        densities=average_optical_density(model.spectra_as_exposed, preview.maps[:, preview.sound])
         if model.modality.is_density
         else None,
         overlays=[] if photograph is None else pictures.overlays(preview, np.asarray(photograph)),

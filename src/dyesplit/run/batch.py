@@ -11,6 +11,7 @@ from typing import Any
 
 from dyesplit.api.controls import as_list
 from dyesplit.errors import InputError
+from dyesplit.inputs.stains import is_qupath_file
 from dyesplit.io.write import ModelFiles
 from dyesplit.model.model import Model
 from dyesplit.model.result import Result
@@ -21,7 +22,7 @@ from dyesplit.run.folder import INDEX, ImageFiles, reserved, shared_files
 from dyesplit.run.jobs import Job, absolute, plan_jobs, require_one_sound
 from dyesplit.run.joint import fit_together
 from dyesplit.run.journal import Journal, Record
-from dyesplit.run.options import RunOptions, model_fingerprint
+from dyesplit.run.options import NO_MAPS, RunOptions, model_fingerprint
 from dyesplit.run.resuming import (
     assign_work,
     can_continue,
@@ -150,6 +151,12 @@ def run_batch(
 
         each : bool
             Fit every image apart.
+        stains : str or path
+            Fix the stains as `Model.from_stains` does, and fit nothing.
+        qupath_units : bool
+            Give amounts as `Model.in_qupath_units` does.
+        skip_glass : bool
+            Keep to each slide's `tissue_mask`.
         labels : path
             A file of regions to measure, or a folder of them, named as the images are.
         per, threshold
@@ -160,6 +167,10 @@ def run_batch(
             Take noise out of the maps. Measures are not affected.
         format : {"ome.tif", "ome.zarr"}
             Of the maps.
+        exact_maps : bool
+            Neither round nor compress those of stains.
+        maps : bool
+            False writes each image's measures in place of its maps.
         report : bool
             False writes no pages and no picture.
 
@@ -201,13 +212,14 @@ def run_batch(
         recognise_option_files(journal, chosen, settings)
         continuing = not overwrite and can_continue(journal, settings)
         recognise_images(journal, jobs, chosen, progress, overwrite=overwrite)
-        is_reused = continuing and not given and journal.has(ModelFiles.at(folder).model)
+        is_reused = continuing and not (given or chosen.stains) and journal.has(ModelFiles.at(folder).model)
         if not continuing:  # before the fit, which may be long
             for job in jobs:
                 assign_work(journal, job, None, chosen)
             require_room(journal, jobs, chosen, afresh=True)
 
         shared, result = (given, None) if given else _settle_model(journal, jobs, chosen, is_reused, progress)
+        shared = shared and chosen.in_units(shared)
         settings["model"] = model_fingerprint(shared) if shared else ""
         afresh = not (continuing and can_continue(journal, settings))
         revised = _revise(journal, jobs, chosen, settings, afresh=afresh)
@@ -238,11 +250,15 @@ def _options(model: str | Model, keywords: dict[str, Any]) -> RunOptions:
     }
     if controls := keywords.get("controls"):
         keywords["controls"] = {name: list(map(located, as_list(given))) for name, given in controls.items()}
+    if is_qupath_file(keywords.get("stains")):
+        keywords["stains"] = absolute(keywords["stains"])
+    if not keywords.pop("maps", True):
+        keywords["format"] = NO_MAPS
     own = {field.name: keywords.pop(field.name) for field in fields(RunOptions) if field.name in keywords}
     if not isinstance(model, Model):
         return RunOptions(model, **own, fitting=keywords)
-    if keywords or own.get("each"):
-        raise InputError(f"{next(iter(keywords), 'each')} is for fitting; leave it out when applying a model")
+    if wrong := [*keywords, *filter(own.get, ("each", "stains"))]:
+        raise InputError(f"{wrong[0]} is for fitting; leave it out when applying a model")
     return RunOptions(model.modality, **own)
 
 
@@ -252,6 +268,8 @@ def _settle_model(
     """The run's model, fitted unless the folder's `is_reused`, and with it a lone image's result."""
     if options.each:
         return None, None
+    if fixed := options.fixed_model([job.path for job in jobs if not job.record.error]):
+        return fixed, None
     if not is_reused:
         if len(jobs) > 1:
             return fit_together(jobs, options, progress), None

@@ -18,11 +18,12 @@ from typing import Any
 from dyesplit.errors import InputError
 from dyesplit.io.write import ModelFiles
 from dyesplit.io.write.files import remove
+from dyesplit.io.write.rounding import STEP, is_rounded
 from dyesplit.model.model import Model
 from dyesplit.run.folder import ImageFiles
 from dyesplit.run.jobs import Job, plan_jobs
 from dyesplit.run.journal import Journal, Record
-from dyesplit.run.options import RunOptions, stamp
+from dyesplit.run.options import NO_MAPS, RunOptions, stamp
 from dyesplit.run.separating import finish
 from dyesplit.run.stored_maps import READ_ERRORS, stored_maps
 from dyesplit.run.summary import region_rows
@@ -106,7 +107,10 @@ def _gives_same_results(journal: Journal, job: Job, earlier: Record, options: Ru
         for model in (saved, None) if "method" in options.fitting else (saved,):
             rows = chain(finish(again, options, model).rows, region_rows(journal.drafts / files.regions.name))
             stored = chain(earlier.rows, region_rows(files.regions))
-            if _measures_agree(rows, stored) and _maps_agree(journal.drafts / maps.name, maps):
+            if _measures_agree(rows, stored) and (
+                options.format == NO_MAPS
+                or _maps_agree(journal.drafts / maps.name, maps, is_rounded(saved.units))
+            ):
                 return True
         return False
     finally:
@@ -135,7 +139,7 @@ def _measures_agree(new: Iterable[dict[str, Any]], old: Iterable[dict[str, Any]]
     return all(ours and its and agree(ours, its) for ours, its in zip_longest(new, old))
 
 
-def _maps_agree(new_path: Path, old_path: Path) -> bool:
+def _maps_agree(new_path: Path, old_path: Path, are_rounded: bool) -> bool:
     import dask.array as da
 
     try:
@@ -143,7 +147,8 @@ def _maps_agree(new_path: Path, old_path: Path) -> bool:
             if new.shape != old.shape:
                 return False
             new, old = da.from_array(new, name=False), da.from_array(old, name=False)
-            excess = abs(new - old).max() - TOLERANCE * abs(old).max()
+            rounding = STEP * da.maximum(abs(old), 1) if are_rounded else 0
+            excess = (abs(new - old) - rounding).max() - TOLERANCE * abs(old).max()
             return bool(excess.compute(scheduler="synchronous") <= 0)
     except READ_ERRORS:
         return False

@@ -6,10 +6,9 @@ import errno
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from dyesplit import limits
 from dyesplit.errors import Cancelled, InputError
 from dyesplit.io import image_name, image_paths, list_series, stored_in
 from dyesplit.io.faults import FileError
+from dyesplit.io.finding import file_named
 from dyesplit.run.folder import ImageFiles, free_names, shared_files
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import RunOptions, stamp
@@ -97,9 +97,9 @@ def plan_jobs(paths: Sequence[Path], options: RunOptions, journal: Journal) -> l
 
     An image from an earlier run keeps its name, unless it has no results and they would replace an input.
     """
-    folder, beside = journal.folder, cache(_files_by_name)
+    folder = journal.folder
     images = _images(paths, options, journal)
-    jobs = [job for path in images for job in _series_jobs(path, folder, options, beside)]
+    jobs = [job for path in images for job in _series_jobs(path, folder, options)]
     inputs = {
         *images,
         *options.files(),
@@ -140,22 +140,20 @@ def _images(paths: Sequence[Path], options: RunOptions, journal: Journal) -> lis
     return images
 
 
-def _series_jobs(
-    path: Path, folder: Path, options: RunOptions, beside: Callable[[Path], dict[str, Path]]
-) -> list[Job]:
+def _series_jobs(path: Path, folder: Path, options: RunOptions) -> list[Job]:
     name = image_name(path)
     job = Job(path, Record(name, os.path.relpath(path, folder), options.series or 0, None))
     with job.failing_alone():
         held = list_series(path)
         job.labels, job.photograph = (
-            beside(given).get(name.casefold()) if given and given.is_dir() else given
+            file_named(name, given) if given and given.is_dir() else given
             for given in (options.labels, options.photograph)
         )
         if options.labels and not job.labels:
             raise InputError(f"{options.labels} has no label image called {name}; add one")
         if (options.series or 0) not in range(len(held)):
             raise InputError(f"there is no series {options.series}; choose from 0 to {len(held) - 1}")
-        record = replace(job.record, stamp=stamp(*filter(None, (path, job.labels))))
+        record = replace(job.record, stamp=stamp(*filter(None, (path, job.labels, options.own_mask(name)))))
         return [
             replace(
                 job,
@@ -166,7 +164,3 @@ def _series_jobs(
             if options.series in (None, number)
         ]
     return [job]
-
-
-def _files_by_name(folder: Path) -> dict[str, Path]:
-    return {image_name(path).casefold(): path for path in sorted(folder.iterdir())}

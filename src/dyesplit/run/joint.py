@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.api.fitting import fit
-from dyesplit.inputs.acquisition import checked_mask
+from dyesplit.inputs.masks import checked_mask
 from dyesplit.io import as_image
 from dyesplit.io.faults import arose_in
 from dyesplit.model.model import Model

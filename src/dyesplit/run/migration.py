@@ -91,7 +91,7 @@ def _implied(journal: Journal) -> Iterator[tuple[Path, Record | None, bool]]:
 
 
 def _without_later_files(files: ModelFiles) -> list[Path]:
-    return [path for path in files if path != files.crosstalk]
+    return [path for path in files if path not in (files.crosstalk, files.imagej2)]
 
 
 def _is_unfinished(record: Record) -> bool:

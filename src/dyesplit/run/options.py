@@ -15,12 +15,17 @@ import xarray as xr
 
 from dyesplit.api.controls import control_images
 from dyesplit.errors import InputError
-from dyesplit.io import read, stored_in
+from dyesplit.io import image_name, read, stored_in
+from dyesplit.io.finding import file_for, is_folder_of_files
+from dyesplit.modality import modality_named
 from dyesplit.model.model import Model
 from dyesplit.run.checksums import checksum
 
-FORMATS = ("ome.tif", "ome.zarr")
+NO_MAPS = "measures.csv"  # the format of an image that has a table in place of its maps
+FORMATS = ("ome.tif", "ome.zarr", NO_MAPS)
 _FIT_DEFAULTS = {**dict.fromkeys(["n_dyes", "dyes", "known", "controls", "solver"]), "method": "auto"}
+_FOR_STAINS = ("stains", "qupath_units", "skip_glass")
+_OFF_BY_DEFAULT = ("denoise", "level", "qupath_units", "skip_glass", "exact_maps")
 _NOT_SHAPING = ("series", "report", "fitting")
 
 
@@ -34,7 +39,12 @@ class RunOptions:
     band_axis: int | str | None = None
     bands: Sequence[int] | None = None
     wavelengths: Sequence[float] | None = None
+    level: int = 0
+    region: Sequence[float] | None = None
+    stains: Any = None
+    qupath_units: bool = False
     mask: Any = None
+    skip_glass: bool = False
     offset: Any = None
     white: Any = None
     labels: Path | None = None
@@ -43,12 +53,20 @@ class RunOptions:
     photograph: Path | None = None
     denoise: bool = False
     format: str = FORMATS[0]
+    exact_maps: bool = False
     report: bool = True
     fitting: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
-            raise InputError(f"there is no format {self.format!r}; choose {' or '.join(FORMATS)}")
+            raise InputError(f"there is no format {self.format!r}; choose {' or '.join(FORMATS[:-1])}")
+        for name in _FOR_STAINS if not modality_named(self.modality).is_density else ():
+            if getattr(self, name):
+                raise InputError(f"{name} (--{name.replace('_', '-')}) is for brightfield; leave it out")
+        if self.stains and (others := self.fitting.keys() - {"solver"}):
+            raise InputError(
+                f"stains are fixed, and {min(others)} is for fitting them; give one or the other"
+            )
         for path in self.files():
             if not path.exists():
                 raise InputError(f"{path}: no such file; check the path")
@@ -60,7 +78,27 @@ class RunOptions:
         return (value for value in values if isinstance(value, Path))
 
     def read(self, path: Path, series: int = 0) -> xr.DataArray:
-        return read(path, series, band_axis=self.band_axis, bands=self.bands, wavelengths=self.wavelengths)
+        return read(path, series, level=self.level, region=self.region, **self._band_choices())
+
+    def _band_choices(self) -> dict[str, Any]:
+        return {"band_axis": self.band_axis, "bands": self.bands, "wavelengths": self.wavelengths}
+
+    def own_mask(self, name: str) -> Path | None:
+        """An image's file in a folder of masks."""
+        return file_for(name, self.mask, "mask") if self._has_masks() else None
+
+    def _has_masks(self) -> bool:
+        return isinstance(self.mask, Path) and is_folder_of_files(self.mask)
+
+    def fixed_model(self, images: Sequence[Path]) -> Model | None:
+        """The model of the `stains`, if any are given, for these images."""
+        names = list(map(image_name, images))
+        return Model.from_stains(self.stains, images=names, **self.fitting) if self.stains else None
+
+    def in_units(self, model: Model) -> Model:
+        if model.qupath_units or not self.qupath_units:
+            return model
+        return model.in_qupath_units(self.fitting.get("solver", "least-squares"))
 
     def for_apply(self) -> dict[str, Any]:
         given = {
@@ -81,8 +119,8 @@ class RunOptions:
 
     def _same_bands(self, value: Any) -> Any:
         """A control, dark frame or white image, read as the images are."""
-        chosen = self.bands, self.band_axis, self.wavelengths
-        return self.read(value) if isinstance(value, Path) and any(c is not None for c in chosen) else value
+        chosen = {name: choice for name, choice in self._band_choices().items() if choice is not None}
+        return read(value, **chosen) if isinstance(value, Path) and chosen else value
 
     def settings(self, *, fitted: bool, identify: Callable[[Path], str] | None = None) -> dict[str, str]:
         """All that shapes the results, as text. Options for fitting count only if a model is `fitted`.
@@ -91,9 +129,13 @@ class RunOptions:
         """
         identify = identify or _content_digest
         shaping = {name: value for name, value in vars(self).items() if name not in _NOT_SHAPING}
-        for name in ("labels", "photograph"):  # by name alone, since a folder of them grows with the batch
-            shaping[name] = shaping[name] and shaping[name].name
-        shaping["denoise"] = self.denoise or None  # so that a folder with no such setting resumes
+        # By name alone, since a folder or a project grows with the batch.
+        for name in ("labels", "photograph", "stains", *["mask"] * self._has_masks()):
+            shaping[name] = shaping[name].name if isinstance(shaping[name], Path) else shaping[name]
+        for name in _OFF_BY_DEFAULT:  # so that a folder with no such setting resumes
+            shaping[name] = shaping[name] or None
+        if self.region is not None:
+            shaping["region"] = np.array(self.region, float).tolist()
         if fitted:
             shaping |= {**_FIT_DEFAULTS, **self.fitting}
         return {name: "" if value is None else _described(value, identify) for name, value in shaping.items()}
@@ -119,7 +161,8 @@ def _files(*paths: Path) -> list[Path]:
 def model_fingerprint(model: Model) -> str:
     numbers = [np.float32(each).tolist() for each in (model.spectra, model.weights, model.baseline)]
     numbers += [] if model.exposure is None else [np.float32(model.exposure).tolist()]
-    return _digest(repr((numbers, list(map(str, model.names)), model.solver)).encode())
+    units = [model.units] * model.qupath_units
+    return _digest(repr((numbers, list(map(str, model.names)), model.solver, *units)).encode())
 
 
 def _described(value: Any, identify: Callable[[Path], str]) -> str:

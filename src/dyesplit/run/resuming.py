@@ -15,7 +15,7 @@ from dyesplit.modality import modality_named
 from dyesplit.run.folder import INDEX, OVERVIEW, SUMMARY, ImageFiles, shared_files
 from dyesplit.run.jobs import Job, absolute
 from dyesplit.run.journal import Journal, Record
-from dyesplit.run.options import FORMATS, RunOptions
+from dyesplit.run.options import FORMATS, NO_MAPS, RunOptions
 from dyesplit.run.ownership import fingerprint, require_replaceable
 from dyesplit.run.summary import has_old_measures
 
@@ -81,6 +81,8 @@ def withdrawn(journal: Journal, jobs: Sequence[Job]) -> list[str]:
 
 def _is_damaged(journal: Journal, path: Path) -> bool:
     """Whether maps or a report were cut short, as by a copy that failed. Any other change is the user's."""
+    if path.name.endswith(NO_MAPS):
+        return False
     if path.suffix == ".html":
         with path.open("rb") as file:
             file.seek(max(path.stat().st_size - 4096, 0))
@@ -153,7 +155,8 @@ def _own_files(files: ImageFiles, options: RunOptions) -> list[Path]:
 
 def _model_files(files: ModelFiles, options: RunOptions) -> list[Path]:
     is_stained = modality_named(options.modality).has_true_colour
-    return [files.model, files.spectra, *([files.qupath, files.imagej] if is_stained else [files.crosstalk])]
+    scripts = [files.qupath, files.imagej, files.imagej2]
+    return [files.model, files.spectra, *(scripts if is_stained else [files.crosstalk])]
 
 
 def _results_of(journal: Journal, name: str) -> list[Path]:

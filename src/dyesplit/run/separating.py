@@ -15,8 +15,9 @@ from dyesplit.model.result import Result, start_measuring
 from dyesplit.run.folder import OVERVIEW, ImageFiles
 from dyesplit.run.jobs import Job
 from dyesplit.run.journal import Record
-from dyesplit.run.options import RunOptions
-from dyesplit.run.summary import whole_image_rows, write_region_rows
+from dyesplit.run.options import NO_MAPS, RunOptions
+from dyesplit.run.slides import as_asked
+from dyesplit.run.summary import whole_image_rows, write_measures, write_region_rows
 from dyesplit.stream.writing import write_maps
 from dyesplit.vocabulary import Progress, silent
 
@@ -24,9 +25,13 @@ from dyesplit.vocabulary import Progress, silent
 def separate(job: Job, options: RunOptions, model: Model | None, progress: Progress) -> Result:
     """Apply the model, or without one fit the image alone."""
     image = options.read(job.path, job.record.series)
-    if model:
-        return model.apply(image, denoise=options.denoise, **options.for_apply())
-    return unmix(image, options.modality, progress=progress, denoise=options.denoise, **options.for_fit())
+    if model := model or options.fixed_model([job.path]):
+        result = options.in_units(model).apply(image, denoise=options.denoise, **options.for_apply())
+    else:
+        result = unmix(
+            image, options.modality, progress=progress, denoise=options.denoise, **options.for_fit()
+        )
+    return as_asked(result, options)
 
 
 def finish(
@@ -64,8 +69,8 @@ def _write_model(files: ModelFiles, result: Result, wanted: set[Path]) -> None:
         write_crosstalk(files.crosstalk, model.crosstalk)
     components = zip(model.names, model.kinds, model.spectra, strict=True)
     stains = {name: spectrum for name, kind, spectrum in components if kind == "dye" and spectrum.any()}
-    if wanted & {files.qupath, files.imagej} and model.is_rgb and 1 <= len(stains) <= 3:
-        write_stain_vectors(files.qupath, files.imagej, stains, np.asarray(model.baseline))
+    if wanted & {files.qupath, files.imagej, files.imagej2} and model.is_rgb and 1 <= len(stains) <= 3:
+        write_stain_vectors(files, stains, np.asarray(model.baseline))
 
 
 def _write_and_measure(
@@ -73,17 +78,22 @@ def _write_and_measure(
 ) -> Record:
     """One pass over the image serves both."""
     measurement = start_measuring(result, labels=job.labels, per=options.per, threshold=options.threshold)
+    has_maps = options.format != NO_MAPS
     write_maps(
-        files.maps(options.format),
+        files.maps(options.format) if has_maps else None,
         result.maps,
         result.flags,
         colours=result.model.colours,
         units=result.units,
         overwrite=True,  # a worker that died may have left a draft
+        exact=options.exact_maps,
+        mask=result.mask,
         image=result.image,
         on_chunk=lambda chunk: progress("writing maps", measurement.add(chunk)),
     )
     table = measurement.table(result.present, result.verdicts, result.notes)
+    if not has_maps:
+        write_measures(files.maps(NO_MAPS), table)
     if job.labels:
         write_region_rows(files.regions, table)
     return replace(job.record, rows=whole_image_rows(table), notes=[*result.notes, *saturation_notes(table)])

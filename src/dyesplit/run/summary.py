@@ -48,6 +48,11 @@ def write_region_rows(path: Path, table: pd.DataFrame) -> None:
         writer.writerows(map(cell, row) for row in _plain_rows(regions))
 
 
+def write_measures(path: Path, table: pd.DataFrame) -> None:
+    """One image's own table."""
+    write_table(path, chain([list(table.columns)], _plain_rows(table)))
+
+
 def region_rows(path: Path | None) -> Iterator[dict[str, str]]:
     """What `write_region_rows` kept, if anything."""
     if path and path.exists():

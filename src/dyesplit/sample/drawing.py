@@ -14,6 +14,7 @@ from dyesplit import limits
 from dyesplit.modality import Modality
 from dyesplit.sample.border import flat_edge_values, without_border
 from dyesplit.sample.choosing import choose, extremes
+from dyesplit.sample.masks import mask_squares, touched_tiles
 from dyesplit.sample.mosaic import EXTRA, Mosaic
 from dyesplit.sample.packing import Corner, empty_grid, paste, squares_on_a_grid, watched_bands
 from dyesplit.sample.reading import read_all, read_squares
@@ -112,7 +113,7 @@ def _in_proportion(
     def within_mask(corners: Array, side: int, step: int = 1) -> Array:
         if mask is None:
             return np.ones((len(corners), side // step, side // step), bool)
-        return np.asarray(read_squares(mask[None], corners[:, -2:], side, step)[0])
+        return mask_squares(mask, corners[:, -2:], side, step)
 
     places = spread(shape, (SIDE, SIDE), mask, modality.glanced_places)
     inside = within_mask(places, SIDE, GLANCE_STEP).reshape(len(places), -1)
@@ -190,8 +191,7 @@ def spread(
         rows = np.arange(count) * prod(stack) * len(tops) // count
         picks = np.unique(rows * len(lefts) + (np.arange(count) * GOLDEN_RATIO % 1 * len(lefts)).astype(int))
     if mask is not None and prod(stack) * per_plane >= count:
-        rows = np.array([mask[top : top + height].any(axis=0) for top in tops])
-        touched = np.flatnonzero(np.logical_or.reduceat(rows, lefts, axis=1))
+        touched = np.flatnonzero(touched_tiles(mask, height, width))
         plane, which = np.divmod(_one_per_stretch(prod(stack) * len(touched), count), max(len(touched), 1))
         picks = np.union1d(picks[:: round(1 / UNMASKED_SHARE)], plane * per_plane + touched[which])
     *planes, row, column = np.unravel_index(picks, (*stack, len(tops), len(lefts)))

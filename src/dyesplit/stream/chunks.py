@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dyesplit.io.write import Chunk
+from dyesplit.maps import Flag
+from dyesplit.vocabulary import Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,9 +55,12 @@ def in_order(futures: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
 
 
 def computed_chunks(
-    maps: xr.DataArray, flags: xr.DataArray, image: xr.DataArray | None = None
+    maps: xr.DataArray, flags: xr.DataArray, image: xr.DataArray | None = None, mask: Array | None = None
 ) -> Generator[Chunk]:
-    """Every chunk of the maps with its flags, each computed once, and with its pixels of any `image`."""
+    """Every chunk of the maps with its flags, each computed once, and with its pixels of any `image`.
+
+    One that lies wholly outside the maps' `mask` is not read, and its pixels are given as 0.
+    """
     if maps.chunks is None or flags.chunks is None:
         yield Chunk((0,) * flags.ndim, maps.values, flags.values, None if image is None else image.values)
         return
@@ -80,6 +85,9 @@ def computed_chunks(
         executor: Any = client or pool
 
         def start(place: tuple[int, ...]) -> Any:
+            window = tuple(slice(at[i], at[i + 1]) for at, i in zip(starts, place, strict=True))
+            if mask is not None and not mask[window[-2:]].any():
+                return _masked_out([side.stop - side.start for side in window], lazy_maps, *raw)
             keys = [(lazy_maps.name, 0, *place), (lazy_flags.name, *place)]
             keys += [(each.name, 0, *place) for each in raw]
             return executor.submit(partial(get_sync, cull(graph, keys)[0], keys))
@@ -87,3 +95,11 @@ def computed_chunks(
         results = in_order(map(start, places), ahead if client else threads)
         for place in places:
             yield Chunk(tuple(at[i] for at, i in zip(starts, place, strict=True)), *next(results))
+
+
+def _masked_out(shape: list[int], maps: Any, *raw: Any) -> Future[Any]:
+    """The maps, flags and pixels of a chunk of this (..., y, x) shape, in arrays that take no memory."""
+    zeros = [np.broadcast_to(each.dtype.type(0), (len(each), *shape)) for each in (maps, *raw)]
+    done: Future[Any] = Future()
+    done.set_result((zeros[0], np.broadcast_to(np.uint8(Flag.MASKED), shape), *zeros[1:]))
+    return done

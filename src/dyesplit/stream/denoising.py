@@ -40,7 +40,7 @@ class DenoisingPass:
         wide, sizes = with_margins(pixels, _MARGIN, [axis + 1 for axis in self.linked])
         inside = None
         if mask is not None:
-            inside = with_margins(da.from_array(mask[None], (1, *sizes[-2:]), name=False), _MARGIN)[0][0]
+            inside = with_margins(da.from_array(mask, sizes[-2:], name=False)[None], _MARGIN)[0][0]
         solve = partial(self._solved_chunk, sizes[1:])
         return unpaired(solve, self.components, sizes[1:], wide, inside)
 

@@ -98,8 +98,9 @@ class ModelFiles(NamedTuple):
     qupath: Path
     imagej: Path
     crosstalk: Path
+    imagej2: Path
 
     @classmethod
     def at(cls, folder: Path, prefix: str = "") -> ModelFiles:
         names = "model.json", "spectra.csv", "stains-qupath.groovy", "stains-imagej.ijm", "crosstalk.csv"
-        return cls(*(folder / f"{prefix}{name}" for name in names))
+        return cls(*(folder / f"{prefix}{name}" for name in (*names, "stains-imagej2.ijm")))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dyesplit.io.spacing import Spacing
+from dyesplit.io.write.rounding import rounded
 from dyesplit.maps import Flag
 from dyesplit.vocabulary import Array
 
@@ -23,6 +24,8 @@ class Level(Protocol):
 
     def __getitem__(self, window: Window, /) -> Any: ...
     def __setitem__(self, window: Window, values: Array, /) -> None: ...
+    def settle(self, t: int, z: int, rows: slice, columns: slice, /) -> None:
+        """Take note that a window of the full-size plane has been painted, in every channel."""
 
 
 Pyramids = tuple[Sequence[Level], Sequence[Level]]  # of the maps, and of the flags
@@ -42,6 +45,10 @@ class Layout:
     plane: tuple[int, int]
     piece: Sequence[int]  # the height and width of what is written at a time
     spacing: Spacing
+    exact: bool = False  # whether values are stored to the last bit, and a TIFF's uncompressed
+
+    def as_stored(self, values: Array) -> Array:
+        return values if self.exact or values.dtype.kind != "f" else rounded(values)
 
     @property
     def steps(self) -> dict[str, float]:

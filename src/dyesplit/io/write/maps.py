@@ -15,6 +15,7 @@ from dyesplit.io.spacing import Spacing
 from dyesplit.io.write.files import atomic, refuse_existing
 from dyesplit.io.write.layout import Layout, Pyramids
 from dyesplit.io.write.pyramid import paint
+from dyesplit.io.write.rounding import is_rounded
 from dyesplit.vocabulary import Array
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def open_maps(
     colours: Sequence[str],
     units: str,
     overwrite: bool = False,
+    exact: bool = False,
 ) -> Iterator[Callable[[Chunk], None]]:
     """Give a function that writes one chunk of these maps and flags to an .ome.tif or .ome.zarr."""
     path = Path(path)
@@ -52,6 +54,7 @@ def open_maps(
         plane=(flags.shape[-2], flags.shape[-1]),
         piece=getattr(flags.data, "chunksize", flags.shape)[-2:],
         spacing=Spacing.of(maps),
+        exact=exact or not is_rounded(units),
     )
     with atomic(path, overwrite=overwrite) as draft, create(draft, layout) as pyramids:
         yield partial(_write_chunk, pyramids, layout)
@@ -71,8 +74,11 @@ def _creator(path: Path) -> Callable[[Path, Layout], AbstractContextManager[Pyra
 
 def _write_chunk(pyramids: Pyramids, layout: Layout, chunk: Chunk) -> None:
     *first_plane, y, x = chunk.corner
+    height, width = chunk.flags.shape[-2:]
     for index in np.ndindex(chunk.flags.shape[:-2]):
         t, z = layout.t_and_z([first + step for first, step in zip(first_plane, index, strict=True)])
         for levels, channels in zip(pyramids, (chunk.maps, chunk.flags[None]), strict=True):
             for channel, planes in enumerate(channels):
                 paint(levels, layout.levels, (t, channel, z, y, x), planes[index])
+            for level in levels:
+                level.settle(t, z, slice(y, y + height), slice(x, x + width))

@@ -1,29 +1,34 @@
 """OME-TIFF: the maps as the first image of the file, and the flags as the second.
 
-Pixels are not compressed, so that chunks of any shape can go straight to their place, in one pass.
-Compression would save about a third of the maps' size and take longer than all the other work.
+Rounded maps are compressed with Deflate and no predictor, which every reader of TIFF can decode.
 """
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import product, repeat
 from pathlib import Path
-from typing import Any, BinaryIO
+from tempfile import TemporaryFile
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+import imagecodecs
 import numpy as np
 import tifffile
+from tifffile import COMPRESSION
 
 from dyesplit import __version__
-from dyesplit.io.pixels import blocks
-from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids, Window
+from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids
+from dyesplit.io.write.tiff_tiles import TiffLevel, TileWriter
+from dyesplit.kernels import CORES
 from dyesplit.vocabulary import Array
 
 TILE = 512
+_DEFLATE_LEVEL = 1  # the quickest
 _CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for padding and the pyramid
 
 
@@ -37,8 +42,9 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
     with tifffile.TiffWriter(path, bigtiff=size > _CLASSIC_BYTES, byteorder="<", ome=False) as writer:
         for (channels, dtype), (depth, shape) in product(images, enumerate(layout.levels)):
             writer.write(
-                # Tiles get their place when first written. tifffile leaves a lone one no choice.
-                repeat(b"") if tile and shape != tile else None,
+                # Pixels come later, and only for a compressed page does tifffile always leave them out.
+                repeat(b""),
+                compression="zlib",
                 shape=(channels * layout.size_t * layout.size_z, *shape),
                 dtype=dtype,
                 photometric="minisblack",
@@ -51,70 +57,28 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
                 **_resolution(layout, shape),
             )
             description = None
-    with path.open("r+b") as file, tifffile.TiffFile(file, name="maps.ome.tif") as outline:
-        maps, flags = ([_TiffLevel(file, level, layout) for level in each.levels] for each in outline.series)
+    with (
+        path.open("r+b") as file,
+        tifffile.TiffFile(file, name="maps.ome.tif") as outline,
+        TemporaryFile(dir=path.parent) as scratch,
+        ThreadPoolExecutor(CORES, thread_name_prefix="dyesplit-tile") as threads,
+    ):
+        encode, tiles = partial(_encoded, layout), TileWriter(file, threads)
+        maps, flags = (
+            [
+                TiffLevel(level, depth, layout, encode, tiles, scratch)
+                for depth, level in enumerate(each.levels)
+            ]
+            for each in outline.series
+        )
         yield maps, flags
-        for level in (*maps, *flags) if tile else ():
-            level.record_tiles()
+        for level in (*maps, *flags):
+            level.finish(COMPRESSION.NONE if layout.exact else COMPRESSION.ADOBE_DEFLATE)
 
 
-class _TiffLevel:
-    """Reads and writes any window of uncompressed pages. A page that is one strip is one tile."""
-
-    def __init__(self, file: BinaryIO, level: tifffile.TiffPageSeries, layout: Layout) -> None:
-        self.file, self.dtype = file, level.dtype.newbyteorder("<")
-        self.pages = [page for page in level.pages if page is not None]
-        self.height, self.width = level.keyframe.chunks
-        self.tile_bytes = self.height * self.width * self.dtype.itemsize
-        across = -(-level.keyframe.imagewidth // self.width)
-        offsets = np.array([np.where(page.databytecounts, page.dataoffsets, 0) for page in self.pages])
-        self.offsets = offsets.reshape(-1, layout.size_t, layout.size_z, offsets.shape[1] // across, across)
-
-    def record_tiles(self) -> None:
-        """Tell each page where its tiles are. Those that were never written share one of zeros."""
-        if not self.offsets.all():
-            self.offsets[self.offsets == 0] = self._new_tile()
-        for page, offsets in zip(self.pages, self.offsets.reshape(len(self.pages), -1), strict=True):
-            tags = page.aspage().tags
-            tags["TileOffsets"].overwrite(offsets.tolist())
-            tags["TileByteCounts"].overwrite([self.tile_bytes] * len(offsets))
-
-    def _new_tile(self) -> int:
-        offset = self.file.seek(0, os.SEEK_END)
-        self.file.truncate(offset + self.tile_bytes)
-        return offset
-
-    def __getitem__(self, window: Window) -> Array:
-        *_, rows, columns = window
-        values = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
-        for offset, within_window, within_tile in self._pieces(window):
-            values[within_window] = self._read(offset, len(values[within_window]))[:, within_tile]
-        return values
-
-    def __setitem__(self, window: Window, values: Array) -> None:
-        for offset, within_window, within_tile in self._pieces(window):
-            piece = values[within_window]
-            if piece.shape[1] < self.width:
-                piece = self._read(offset, len(piece))
-                piece[:, within_tile] = values[within_window]
-            self.file.seek(offset)
-            self.file.write(np.ascontiguousarray(piece, self.dtype).data)
-
-    def _read(self, offset: int, rows: int) -> Array:
-        self.file.seek(offset)
-        stored = bytearray(self.file.read(rows * self.width * self.dtype.itemsize))
-        return np.frombuffer(stored, self.dtype).reshape(rows, self.width)
-
-    def _pieces(self, window: Window) -> Iterator[tuple[int, tuple[slice, ...], slice]]:
-        """For each tile that a window meets: its first row's place in the file, its part, its columns."""
-        t, channel, z, rows, columns = window
-        for tile, (tile_rows, tile_columns), within_window in blocks(
-            (rows, columns), (self.height, self.width)
-        ):
-            offsets = self.offsets[channel, t, z]
-            offsets[tile] = offsets[tile] or self._new_tile()
-            skipped = tile_rows.start * self.width * self.dtype.itemsize
-            yield int(offsets[tile]) + skipped, within_window, tile_columns
+def _encoded(layout: Layout, tile: Array) -> bytes | memoryview:
+    values = np.ascontiguousarray(layout.as_stored(tile), tile.dtype.newbyteorder("<"))
+    return values.data if layout.exact else bytes(imagecodecs.deflate_encode(values.data, _DEFLATE_LEVEL))  # type: ignore[arg-type]
 
 
 def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:

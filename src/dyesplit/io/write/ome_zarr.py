@@ -47,6 +47,8 @@ class _ZarrLevel:
 
     def __init__(self, group: zarr.Group, layout: Layout, depth: int, channels: int, dtype: str) -> None:
         self.kept = _kept_axes(layout)
+        # A coarser level is added to, and would gather the errors of rounding.
+        self.as_stored = np.asarray if depth else layout.as_stored
         height, width = layout.levels[depth]
         # A chunk that is written in parts is compressed again for each, so chunks follow the pieces.
         rows, columns = (side if side < 2 * CHUNK else CHUNK for side in layout.piece)
@@ -66,8 +68,11 @@ class _ZarrLevel:
         return self.array[tuple(compress(window, self.kept))]
 
     def __setitem__(self, window: Window, values: Array) -> None:
-        self.array[tuple(compress(window, self.kept))] = values
+        self.array[tuple(compress(window, self.kept))] = self.as_stored(values)
         self.peaks[window[1]] = max(self.peaks[window[1]], values.max())
+
+    def settle(self, t: int, z: int, rows: slice, columns: slice) -> None:
+        """Nothing waits to be written."""
 
 
 def _kept_axes(layout: Layout) -> tuple[bool, ...]:
