@@ -158,7 +158,7 @@ def methods() -> Rows:
     known = dict(zip(animal.names, animal.spectra, strict=True))
     nmf = {scene.modality: peer_seconds(outside_tools(scene)["NMF"]) for scene in (animal, slide)}
     for method in METHODS:
-        scene = slide if method == "sca" else animal
+        scene = slide if method in ("sca", "macenko") else animal
         ours = seconds(partial(unmixed, scene, method=method, known=known if method in TOLD else None))
         yield compared(method, ours, "NMF", nmf[scene.modality])
 

@@ -355,7 +355,7 @@ def test_a_folder_of_images_expands_but_a_band_folder_does_not(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("a.im3", "inForm"), ("a.mrxs", "QuPath"), ("a.xyz", "OME-TIFF")]
+    [("a.im3", "inForm"), ("a.xyz", "OME-TIFF")]
     + [
         (f"a.{suffix}", "corrupt")
         for suffix in ("png", "jpg", "nd2", "lif", "oib", "czi", "mat", "npy", "lsm")

@@ -209,6 +209,29 @@ def apply(
 
 
 @app.command()
+def cases(
+    results: Annotated[Path, typer.Argument(metavar="RESULTS", help="A folder of results, or its summary.")],
+    by: Annotated[
+        str | None,
+        _option(
+            _FIT, "PATTERN|TABLE", 'The case in a name, as "(.*)_" finds it, or a table of image and case.'
+        ),
+    ] = None,
+    region_class: Annotated[
+        str | None, _option(_FIT, "NAME", "Pool the regions of this class, not whole images.", "--class")
+    ] = None,
+    output: Annotated[
+        Path | None, _option(_WRITE, "FILE", "By default cases.csv, among the results.", "--output", "-o")
+    ] = None,
+    overwrite: Annotated[bool, _option(_WRITE, "", "Replace an earlier table.", "--overwrite")] = False,
+) -> int:
+    """Pool a run's measures into one table with a row for each case."""
+    from dyesplit.cli.cases import write_cases
+
+    return write_cases(results, by, region_class, output, overwrite=overwrite)
+
+
+@app.command()
 def info(images: Images) -> int:
     """Show what a file holds: its images, axes, bands and pixel size."""
     from dyesplit.cli.info import show_files

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from dyesplit.errors import InputError
-from dyesplit.io.formats import BY_SUFFIX, format_of, oir_continuations
+from dyesplit.io.formats import BY_SUFFIX, format_of, is_zarr, oir_continuations
 from dyesplit.io.formats.envi import header_and_data
 from dyesplit.io.formats.file_names import grouped
 from dyesplit.io.formats.folder import (
@@ -19,6 +19,7 @@ from dyesplit.io.formats.folder import (
     is_one_image,
     listing,
 )
+from dyesplit.io.formats.slide_files import as_mrxs, dicom_series, mrxs_folder
 from dyesplit.io.images import image_name
 
 
@@ -28,7 +29,7 @@ def image_paths(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     An image that is stored in several files is listed once, by the first. One that has a folder for each
     channel is listed by the folder that holds these.
     """
-    given, found = list(map(Path, paths)), []
+    given, found = [as_mrxs(Path(path)) for path in paths], []
     for path in _with_channels_joined(given):
         inside = _images_in(path) if path.is_dir() else [path]
         if not inside and not given[1:]:
@@ -84,7 +85,7 @@ def _is_image(path: Path) -> bool:
 
 def is_folder_of_files(path: Path) -> bool:
     """Whether it is a plain folder, and no Zarr store."""
-    return path.is_dir() and format_of(path) != BY_SUFFIX[".zarr"]
+    return path.is_dir() and not is_zarr(path)
 
 
 def file_named(name: str, folder: Path) -> Path | None:
@@ -107,11 +108,15 @@ def _files_by_name(folder: Path, modified: int) -> dict[str, Path]:
 
 
 def stored_in(path: Path) -> list[Path]:
-    """The files and folders that hold an image. ENVI, OIF, OIR and some OME-TIFF have several."""
+    """The files and folders that hold an image. Several formats have more than one."""
     if path.is_dir():
         return channel_folders(path) or [path]
     if not path.is_file():
         return [path]
+    if path.suffix.lower() == ".dcm":
+        return dicom_series(path)
+    if path.suffix.lower() == ".mrxs" and mrxs_folder(path).is_dir():
+        return [path, mrxs_folder(path)]
     if path.suffix.lower() == ".oir":
         return [path, *oir_continuations(path)]
     if path.name.lower().endswith((".ome.tif", ".ome.tiff")):

@@ -14,7 +14,7 @@ contributions:
       filename_patterns: [
         "*.tif", "*.tiff", "*.btf", "*.tf2", "*.tf8", "*.lsm", "*.qptiff", "*.svs", "*.ndpi", "*.scn", "*.bif",
         "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.webp", "*.npy", "*.hdr", "*.mat", "*.zarr",
-        "*.czi", "*.lif", "*.nd2", "*.oib", "*.oif", "*.oir", "*.txt", "*.tsv", "*.asc",
+        "*.czi", "*.lif", "*.nd2", "*.oib", "*.oif", "*.oir", "*.mrxs", "*.dcm", "*.txt", "*.tsv", "*.asc",
         "*.raw", "*.img", "*.dat", "*.bil", "*.bip", "*.bsq",
       ]
   sample_data:

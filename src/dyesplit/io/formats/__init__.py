@@ -11,6 +11,7 @@ from typing import NamedTuple
 from dyesplit.errors import InputError
 from dyesplit.io.faults import decoding
 from dyesplit.io.formats.envi import header_of
+from dyesplit.io.formats.slide_files import dicom_files, is_one_dicom_series
 from dyesplit.io.series import Series
 
 
@@ -32,14 +33,15 @@ FORMATS = (
     Format("nd2", ".nd2", "nd2"),
     Format("oib", ".oib .oif", "oib"),
     Format("oir", ".oir", "oir"),
+    Format("slide", ".mrxs .dcm", "openslide"),
     Format("text", ".txt .csv .tsv .asc"),
 )
+FOLDER = Format("folder", "")
 BY_SUFFIX = {suffix: format_ for format_ in FORMATS for suffix in format_.suffixes.split()}
 
 _CONVERT = "convert it to OME-TIFF with Bio-Formats (bfconvert, or Fiji's Bio-Formats Exporter)"
 EXPORT_ROUTES = {
     ".im3": f"export the cube as TIFF from inForm or Nuance, or {_CONVERT}",
-    ".mrxs": "open it in QuPath and use File > Export images > OME-TIFF",
     **dict.fromkeys([".vsi", ".ims", ".lof", ".xlef", ".zvi"], _CONVERT),
 }
 
@@ -47,11 +49,24 @@ EXPORT_ROUTES = {
 def format_of(path: Path) -> Format | None:
     """The format that a path's name, or the files in or beside it, show."""
     if path.is_dir():
-        is_zarr = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
-        return BY_SUFFIX[".zarr"] if is_zarr or path.suffix.lower() == ".zarr" else Format("folder", "")
+        if is_zarr(path):
+            return BY_SUFFIX[".zarr"]
+        return BY_SUFFIX[".dcm"] if is_one_dicom_series(path) and not _has_other_images(path) else FOLDER
     if path.suffix.lower() in BY_SUFFIX:
         return BY_SUFFIX[path.suffix.lower()]
     return BY_SUFFIX[".hdr"] if header_of(path) else None
+
+
+def is_zarr(folder: Path) -> bool:
+    has_metadata = any((folder / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+    return has_metadata or folder.suffix.lower() == ".zarr"
+
+
+def _has_other_images(folder: Path) -> bool:
+    """Whether a DICOM slide shares its folder with any."""
+    suffixes = {item.suffix.lower() for item in folder.iterdir() if not item.name.startswith(".")} - {".dcm"}
+    is_image = (BY_SUFFIX[suffix].module != "text" for suffix in suffixes & BY_SUFFIX.keys())
+    return any(is_image) or any(dicom_files(item) for item in folder.iterdir() if item.is_dir())
 
 
 def oir_continuations(path: Path) -> list[Path]:

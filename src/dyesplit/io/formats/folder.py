@@ -83,7 +83,7 @@ def check_unambiguous(folders: Sequence[Path]) -> None:
 
 def _is_plain_folder(path: Path) -> bool:
     is_open = path.is_dir() and os.access(path, os.R_OK | os.X_OK)
-    return is_open and formats.format_of(path) != formats.BY_SUFFIX[".zarr"]
+    return is_open and formats.format_of(path) == formats.FOLDER
 
 
 def _could_be_channel(files: Sequence[Path]) -> bool:
@@ -258,8 +258,8 @@ def _is_single_band(file: Path, may_be_tinted: bool = False) -> bool | None:
 
 
 def is_one_image(folder: Path) -> bool:
-    """Whether a folder is a Zarr store or, judging by a few of its files, a band folder."""
-    if formats.format_of(folder) == formats.BY_SUFFIX[".zarr"]:
+    """Whether a folder is a Zarr store, a DICOM slide or, judging by a few of its files, a band folder."""
+    if formats.format_of(folder) != formats.FOLDER:
         return True
     files = _without_previews(_candidates(folder))
     may_be_tinted = _number_channels(files)

@@ -43,6 +43,11 @@ def write_crosstalk(path: str | Path, crosstalk: pd.DataFrame) -> None:
     write_table(path, [["crosstalk (%)", *header], *crosstalk.round(4).itertuples()])
 
 
+def as_typed(text: str) -> str:
+    """A cell's text without the apostrophe that `cell` may have put before it."""
+    return text[1:] if cell(text[1:]) == text else text
+
+
 def cell(value: object) -> object:
     """A value as a table holds it."""
     if isinstance(value, float):
