@@ -10,6 +10,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from recording import OFFSET, cells, recorded
 from scipy import ndimage
 
 import dyesplit
@@ -223,3 +224,27 @@ def test_a_real_crop_with_no_glass_has_its_slides_white(scanner):
     pixels = np.moveaxis(np.array(Image.open(path)), -1, 0)
     whole, crop = (sample_of(each, B).calibration.baseline for each in (pixels, pixels[:, :200, 250:450]))
     np.testing.assert_allclose(crop, whole, rtol=0.02)
+
+
+@pytest.mark.parametrize("spectra", [np.eye(3), [[1, 0.8, 0.5, 0.3, 0.2, 0.1], [0.1, 0.3, 0.6, 1, 0.7, 0.4]]])
+@pytest.mark.parametrize(("least", "size"), [(0, 128), (300, 128), (0, 700)])
+def test_texture_from_pixel_to_pixel_does_not_pass_for_an_offset_and_its_noise(spectra, least, size):
+    rng = np.random.default_rng(0)
+    light = np.tensordot(np.transpose(spectra), rng.uniform(least, 1000, (len(spectra), size, size)), 1)
+    calibration = sample_of(rng.normal(rng.poisson(light) + 100, 2).round().astype("u2"), F).calibration
+    assert calibration.baseline_doubt
+    assert size > 128 or calibration.baseline.max() < 100 + least + 20
+
+
+@pytest.mark.parametrize(("offset", "noise"), [(100, 2), (10, 2), (500, 40)])
+def test_a_dim_field_keeps_its_offset_and_is_not_doubted(offset, noise):
+    light = 3 * noise * (texture(3, 160) - 0.8).clip(0)
+    calibration = sample_of(np.random.default_rng(0).normal(offset + light, noise).round(), F).calibration
+    np.testing.assert_allclose(calibration.baseline, offset, atol=noise / 4)
+    assert calibration.baseline_doubt is None
+
+
+def test_a_crowded_field_with_dark_gaps_keeps_its_offset_and_is_not_doubted():
+    calibration = sample_of(np.tile(recorded(cells(4, 256)).values, (1, 6, 6)), F).calibration
+    np.testing.assert_allclose(calibration.baseline, OFFSET, atol=1)
+    assert calibration.baseline_doubt is None

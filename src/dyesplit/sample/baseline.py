@@ -8,7 +8,7 @@ import numpy as np
 
 from dyesplit.modality import Modality
 from dyesplit.sample.binning import bin_side, binned
-from dyesplit.sample.noise import Noise
+from dyesplit.sample.noise import Noise, unshared
 from dyesplit.sample.offset import Darkest, find_offset
 from dyesplit.vocabulary import Array
 
@@ -16,6 +16,9 @@ EMPTIEST = 0.01  # share of the image that is taken as its emptiest part
 BLANK_SHARE = 0.03  # least share of the image that a true blank covers, to within its noise and ripple
 FEWEST_DIAGONALS = 50  # that measure a variance
 DARK_SHARE, DARK_BINS = 0.1, 100  # the part whose noise is the dark level's, and the most bins used of it
+MEDIAN_SQUARE = 0.455  # of a Gaussian of variance 1
+LOW_PIXELS = 2  # of that part's may be dead
+MOST_UNSHARED = 0.5  # share of its variance that other bands do not predict, if it is texture
 WIDE_BLANK = 400  # pixels of a blank that could not be a smooth spot of the specimen
 
 
@@ -57,7 +60,7 @@ class Emptiest:
 
 
 def find_emptiest(
-    signal: Array, valid: Array, noise: Noise, modality: Modality, rough_baseline: Array
+    signal: Array, valid: Array, noise: Noise, modality: Modality, rough_baseline: Array, binning: int
 ) -> Emptiest:
     """The emptiest part of a (band, y, x) signal that is measured from `rough_baseline`."""
     side = bin_side(valid)
@@ -80,8 +83,9 @@ def find_emptiest(
     if not modality.blank_is_baseline and bins.shape[1] > 1:
         count = min(int(DARK_SHARE * len(fullness)), DARK_BINS)
         darkest = np.flatnonzero(whole)[np.argpartition(fullness, count)[:count]]
-        variance = _variance_within(signal, valid, np.divmod(darkest, whole.shape[1]), side)
-        offset, may_hide_light = find_offset(Darkest(level + rough_baseline, variance), bins, unit, noise)
+        at = np.divmod(darkest, whole.shape[1])
+        dark = _darkest(signal, valid, at, side, level, rough_baseline)
+        offset, may_hide_light = find_offset(dark, bins, unit, noise, binning)
         baseline_signal = offset - rough_baseline
     return Emptiest(
         level,
@@ -101,8 +105,10 @@ def _mean_of_neighbours(values: Array, whole: Array) -> Array:
     return np.asarray(np.where(count > 0, total / np.maximum(count, 1), values)[whole])
 
 
-def _variance_within(signal: Array, valid: Array, bins: tuple[Array, Array], side: int) -> Array:
-    """Each band's noise in the bins at these rows and columns, from the diagonals of 2 x 2 pixels."""
+def _darkest(
+    signal: Array, valid: Array, bins: tuple[Array, Array], side: int, level: Array, rough_baseline: Array
+) -> Darkest:
+    """The bins at these rows and columns. Their noise is taken from the diagonals of 2 x 2 pixels."""
     y, x = (
         side * at[:, None] + steps.ravel()
         for at, steps in zip(bins, np.indices((side - 1,) * 2), strict=True)
@@ -110,6 +116,16 @@ def _variance_within(signal: Array, valid: Array, bins: tuple[Array, Array], sid
     whole = valid[y, x] & valid[y + 1, x] & valid[y, x + 1] & valid[y + 1, x + 1]
     y, x = y[whole], x[whole]
     if len(y) < FEWEST_DIAGONALS:
-        return np.full(len(signal), np.inf)
-    twist = signal[:, y, x] - signal[:, y + 1, x] - signal[:, y, x + 1] + signal[:, y + 1, x + 1]
-    return np.asarray(np.mean(twist.astype(float) ** 2, axis=1) / 4)
+        unknown = np.full(len(signal), np.inf)
+        return Darkest(level + rough_baseline, unknown, unknown, level + rough_baseline, False)
+    twist = (signal[:, y, x] - signal[:, y + 1, x] - signal[:, y, x + 1] + signal[:, y + 1, x + 1]).astype(
+        float
+    ) / 2
+    squares, middle = twist**2, len(y) // 2
+    return Darkest(
+        raw=level + rough_baseline,
+        variance=squares.mean(axis=1),
+        usual_variance=np.partition(squares, middle)[:, middle] / MEDIAN_SQUARE,
+        lowest=np.partition(signal[:, y, x], LOW_PIXELS)[:, LOW_PIXELS] + rough_baseline,
+        is_coloured=bool(np.median(unshared(twist)) < MOST_UNSHARED),
+    )

@@ -21,7 +21,7 @@ from dyesplit.vocabulary import Array
 TINTED = 0.06  # density between red, green and blue past which the palest part is tissue, not glass
 CHANCE = 4.0  # standard errors by which a baseline must differ to contradict another
 FAR_WHITER = 0.3  # no tissue's palest part is this much denser than its glass in every band
-UNSURE_WHITE = 0.1  # share of the mean density from which an error in the white level matters,
+UNSURE_WHITE, UNSURE_RGB_WHITE = 0.1, 0.15  # share of the mean density from which its error matters,
 LEAST_UNSURE = 0.01  # if it is also more than this density
 FURTHER = 2.0  # a cube's glass may lie so many times as far past its palest spots as they are past its blank
 TINY = 1e-30
@@ -113,9 +113,9 @@ def calibrate(
             "no pixel can be used: all are missing or outside the mask; check the image and mask"
         )
 
-    evidence = emptiest = _emptiest(screened, valid, inside, modality)
+    evidence = emptiest = _emptiest(screened, valid, mosaic, modality)
     if white is not None and (valid & inside & ~white).any():
-        evidence = _emptiest(screened, valid & ~white, inside, modality)
+        evidence = _emptiest(screened, valid & ~white, mosaic, modality)
         if _is_padding(mosaic, screened, evidence, modality, is_rgb):
             valid, emptiest = valid & ~white, evidence
 
@@ -163,13 +163,13 @@ def calibrate_if_possible(
         return None
 
 
-def _emptiest(screened: Screened, valid: Array, inside: Array, modality: Modality) -> Emptiest:
+def _emptiest(screened: Screened, valid: Array, mosaic: Mosaic, modality: Modality) -> Emptiest:
     """The emptiest part within the mask or, as masks are often drawn round the specimen, anywhere."""
     signal, noise, rough_baseline = screened.signal, screened.noise, screened.rough_baseline
-    emptiest = find_emptiest(signal, valid & inside, noise, modality, rough_baseline)
-    if emptiest.is_blank or inside.all():
+    emptiest = find_emptiest(signal, valid & mosaic.inside, noise, modality, rough_baseline, mosaic.binning)
+    if emptiest.is_blank or mosaic.inside.all():
         return emptiest
-    return find_emptiest(signal, valid, noise, modality, rough_baseline)
+    return find_emptiest(signal, valid, noise, modality, rough_baseline, mosaic.binning)
 
 
 def _glass(
@@ -194,7 +194,8 @@ def _glass(
         glass, error = palest.signal, FURTHER * float((emptiest.signal - palest.signal).mean())
     density = screened.signal[:, ::3, ::3].mean(axis=0)[valid[::3, ::3]]
     typical = density.mean() - glass.mean() if density.size else 0
-    return glass, NO_GLASS if error > max(UNSURE_WHITE * typical, LEAST_UNSURE) else None
+    share = UNSURE_RGB_WHITE if is_rgb else UNSURE_WHITE
+    return glass, NO_GLASS if error > max(share * typical, LEAST_UNSURE) else None
 
 
 def _is_padding(mosaic: Mosaic, screened: Screened, rest: Emptiest, modality: Modality, is_rgb: bool) -> bool:
