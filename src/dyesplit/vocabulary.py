@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Kind: TypeAlias = Literal["dye", "autofluorescence", "artifact"]
+Places: TypeAlias = list[list[int]]  # positions along an image's axes (..., y, x)
 
 Progress: TypeAlias = Callable[[str, float], object]
 """Called with a stage's name and the share of it that is done. It cancels by raising `Cancelled`."""

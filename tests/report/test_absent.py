@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dyesplit import Model, report, simulate
-from dyesplit.model.model import Judged
+from dyesplit.model.model import Settled
 from dyesplit.report import pictures
 from dyesplit.report.preview import Preview
 
@@ -21,7 +21,7 @@ def lacking(true_model, present, is_sure=True):
         replace(each, reliable=is_sure or there) for each, there in zip(model.verdicts, present, strict=True)
     ]
     model = replace(
-        model, components=replace(model.components, present=present), judge=Judged(tuple(verdicts))
+        model, components=replace(model.components, present=present), judge=Settled(tuple(verdicts))
     )
     light = np.tensordot(scene.spectra[:3].T * present, scene.maps[:3], 1)
     return model.apply(np.random.default_rng(0).normal(light + 100, 20), band_axis=0, offset=100)

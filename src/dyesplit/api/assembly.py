@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple, cast
 
@@ -21,6 +21,7 @@ from dyesplit.methods.interface import Doubt, Problem, Separation
 from dyesplit.model.components import Components
 from dyesplit.model.instrument import Instrument
 from dyesplit.model.model import Model
+from dyesplit.model.reference import Reference
 from dyesplit.model.result import Result, labelled_result, solve_denoised, solved_arrays
 from dyesplit.sample import Calibration, Sample
 from dyesplit.stream.blockwise import aligned
@@ -33,7 +34,7 @@ class Fitted(NamedTuple):
     model: Model
     separation: Separation
     order: list[int]  # the separation's row of each component; past its last for a dye that it lacks
-    valid: Array  # (y, x): the sample's pixels that the method used
+    sample: Sample
 
 
 def assemble(
@@ -61,6 +62,7 @@ def assemble(
     present = np.ones(len(kinds), bool) if separation.present is None else separation.present
     components = Components.identified(identities, spectra, kinds, signed, present)
     order = [identity.index for identity in identities]
+    is_given = np.array([name in problem.known for name in components.names], bool)
 
     @cache  # shared by every model that is adapted from this one
     def verdicts() -> tuple[Verdict, ...]:
@@ -82,15 +84,19 @@ def assemble(
         scree=separation.scree,
         notes=(*_left_out(instrument.excluded), *sample.calibration.notes),
         judge=verdicts,
+        summarise=cache(
+            partial(Reference.of, sample, components, instrument, is_given, is_judged=bool(doubts))
+        ),
     )
-    return Fitted(model, separation, order, sample.valid)
+    return Fitted(model, separation, order, sample)
 
 
 def result_of(
     fitted: Fitted, request: Request, image: xr.DataArray, mask: Array | None, *, denoise: bool
 ) -> Result:
     """The fitted image's result, with the method's own classification and maps if it saw every pixel."""
-    model, separation, order, valid = fitted
+    model, separation, order, sample = fitted
+    valid = sample.valid
     image = aligned(image, model.instrument.alignment)
     shape, classes = image.shape[1:], separation.classification
     saw_all = valid.shape == (prod(shape[:-1]), shape[-1])
@@ -140,6 +146,7 @@ def _instrument(
         band_names=band_labels(image),
         is_rgb=is_rgb,
         baseline=baseline,
+        is_baseline_known=not calibration.baseline_doubt,
         blank=calibration.blank,
         has_blank=calibration.has_blank,
         gain=_in_every_band(noise.gain * per_block, used),

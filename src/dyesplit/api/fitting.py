@@ -7,15 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dyesplit.api.assembly import result_of
-from dyesplit.api.controls import known_spectra
-from dyesplit.api.learning import learn
+from dyesplit.api.refitting import fit_images, missed_places, unmix_again, unmix_once
 from dyesplit.api.request import Request
-from dyesplit.api.sampling import sample_all, sample_one
 from dyesplit.docstrings import documented_with
 from dyesplit.errors import InputError
 from dyesplit.inputs.knowledge import DyeNames
-from dyesplit.inputs.masks import checked_mask
 from dyesplit.kernels import single_threaded_blas
 from dyesplit.methods.interface import Method
 from dyesplit.model.model import Model
@@ -49,8 +45,8 @@ mask : array_like of shape (y, x), or path, optional
     A slide's may be of any scale. It may also be GeoJSON, ImageJ ROIs, or a folder with a file for
     each image.
 offset : float, array_like of shape (band,), or image, optional
-    Fluorescence only: the reading with no light, in the image's units. Of a dark frame, each band's mean
-    is used.
+    Fluorescence only: the reading with no light, in the image's units. A dark frame of the same size
+    corrects each pixel.
 white : float, array_like of shape (band,), or image, optional
     Brightfield only: the reading through bare glass, in the image's units. A white image of the same size
     also evens out the light.
@@ -135,9 +131,7 @@ def fit(
         images = [images]
     if not images:
         raise InputError("there are no images to fit; give at least one")
-    first = request.opened(images[0])
-    sample = sample_all(request, first, images)
-    return learn(request, first, sample, known_spectra(request, first, sample)).model
+    return fit_images(request, request.opened(images[0]), images).model
 
 
 @documented_with(keywords=_KEYWORDS)
@@ -161,6 +155,9 @@ def unmix(
     denoise: bool = False,
 ) -> Result:
     """Learn an image's spectra and make its maps.
+
+    If the whole image shows a colour that the sample missed, those places are added and it is fitted again.
+    To see that, a lazy image of up to 1 GiB is read through once.
 
     Parameters
     ----------
@@ -211,7 +208,6 @@ def unmix(
     if isinstance(image, list | tuple) and not all(np.ndim(band) == 2 for band in image):
         raise InputError("unmix takes one image; give a list to fit, then apply its model to each")
     image = request.opened(image)
-    mask = checked_mask(mask, image)
-    sample = sample_one(request, image, mask)
-    fitted = learn(request, image, sample, known_spectra(request, image, sample))
-    return result_of(fitted, request, image, mask, denoise=denoise)
+    result, saw_all = unmix_once(request, image, denoise=denoise)
+    missed = [] if saw_all else missed_places(result)
+    return unmix_again(request, image, result, missed) if missed else result

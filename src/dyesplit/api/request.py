@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import xarray as xr
@@ -69,8 +70,15 @@ class Request:
             wavelengths=wavelengths,
         )
 
+    @classmethod
+    def of_keywords(cls, modality: str, progress: Progress, keywords: Mapping[str, Any]) -> Request:
+        """From those keywords of `fit` that were given."""
+        arguments: dict[str, Any] = dict.fromkeys(signature(cls.checked).parameters)
+        arguments.update(keywords, modality=modality, progress=progress)
+        return cls.checked(**arguments)
+
     def opened(self, image: Any) -> xr.DataArray:
-        """A path or array as a (band, ..., y, x) image, flat-fielded if a white image was given."""
+        """A path or array as a (band, ..., y, x) image, evened out by any white image or dark frame."""
         image = io.as_image(image, band_axis=self.band_axis, wavelengths=self.wavelengths)
         return self.baseline.flat_fielded(in_model_order(image, self.modality))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,21 +16,27 @@ from dyesplit.inputs.band_names import band_labels, in_order_of
 from dyesplit.inputs.masks import checked_mask
 from dyesplit.maps.alignment import Alignment
 from dyesplit.sample import Mosaic, Sample, draw, pool, whole
-from dyesplit.sample.drawing import is_rgb
+from dyesplit.sample.drawing import draw_places, is_rgb
 from dyesplit.sample.exposure import exposure_of
+from dyesplit.sample.pooling import joined
 from dyesplit.sample.shifts import agreed_shifts, alignment_for, measure_shifts
 from dyesplit.stream.blockwise import aligned
-from dyesplit.vocabulary import Array
+from dyesplit.vocabulary import Array, Places
 
 
-def sample_all(request: Request, first: xr.DataArray, images: Sequence[Any]) -> Sample:
-    """A sample of one image or more, of which the first is already open."""
+def sample_all(
+    request: Request, first: xr.DataArray, images: Sequence[Any], missed: Mapping[int, Places] | None = None
+) -> Sample:
+    """A sample of one image or more, of which the first is already open.
+
+    `missed` has, by an image's index, places that it must hold.
+    """
     if len(images) == 1:
-        return sample_one(request, first, checked_mask(request.mask, first))
-    return _sample_jointly(request, first, images)
+        return _sample_one(request, first, checked_mask(request.mask, first), (missed or {}).get(0, []))
+    return _sample_jointly(request, first, images, missed or {})
 
 
-def sample_one(request: Request, image: xr.DataArray, mask: Array | None) -> Sample:
+def _sample_one(request: Request, image: xr.DataArray, mask: Array | None, missed: Places) -> Sample:
     """A sample of an image, or all of it for a method that makes its own maps."""
     request.progress("sampling", 0.0)
     ignored = list(unusable_bands(image, request.modality))
@@ -39,12 +45,17 @@ def sample_one(request: Request, image: xr.DataArray, mask: Array | None) -> Sam
         pixels, modality = aligned(image, alignment), request.modality
         mosaic = whole(pixels, modality, mask, ignored=ignored) if request.method.whole_image else None
         mosaic = mosaic or draw(pixels, modality, mask, ignored=ignored)
+        if missed and not mosaic.is_complete:
+            added = draw_places(pixels, modality, mask, missed, ignored=ignored, binning=mosaic.binning)
+            mosaic = joined(mosaic, added, is_rgb=is_rgb(image, modality))
         return replace(mosaic, exposure=exposure_of(image, modality))
 
     return _lined_up(request, image, mosaic_with, lambda: _shifts(request, image))
 
 
-def _sample_jointly(request: Request, first: xr.DataArray, images: Sequence[Any]) -> Sample:
+def _sample_jointly(
+    request: Request, first: xr.DataArray, images: Sequence[Any], missed: Mapping[int, Places]
+) -> Sample:
     shifts: dict[int, Array | None] = {}
 
     def image_at(alignment: Alignment | None, index: int) -> tuple[xr.DataArray, Array | None]:
@@ -67,6 +78,7 @@ def _sample_jointly(request: Request, first: xr.DataArray, images: Sequence[Any]
             one_baseline=request.baseline.values is None,
             baseline=request.baseline.per_band(len(first)),
             ignored=list(unusable_bands(first, request.modality)),
+            missed=missed,
             progress=request.progress,
         )
 

@@ -20,7 +20,7 @@ from dyesplit.vocabulary import Progress
 
 if TYPE_CHECKING:
     from dyesplit.model.model import Model
-    from dyesplit.run import Batch
+    from dyesplit.run import Batch, Record
 
 MOST_TABLES, MOST_NOTES, MATCHES = 6, 12, 3
 MOST_CHANNELS = 8  # for which crosstalk is printed
@@ -87,11 +87,13 @@ def show_batch(batch: Batch, library: Path | None = None, distance: str = "angle
 
     done = [record for record in batch.records if record.done]
     if done and batch.model:
-        _show_model(batch.model, library, distance)
+        _show_model(batch.model, None if done[1:] else done[0], library, distance)
+        if done[1:]:
+            _show_departures(batch.model, done)
     elif done:
         for record in done[:MOST_TABLES]:
             say(f"\n{record.name}")
-            _show_model(batch.model_of(record), library, distance)
+            _show_model(batch.model_of(record), record, library, distance)
         if done[MOST_TABLES:]:
             say(f"\n... and {len(done) - MOST_TABLES} more, in summary.csv")
     images_with = defaultdict(list)
@@ -99,8 +101,7 @@ def show_batch(batch: Batch, library: Path | None = None, distance: str = "angle
         for note in [*record.notes, *[OLD_MEASURES] * has_old_measures(record)]:
             images_with[note].append(record.name)
     for note, names in list(images_with.items())[:MOST_NOTES]:
-        others = f" and {len(names) - 1} more" if names[1:] else ""
-        say(f"Note: {note}" if len(names) == len(done) else f"Note on {names[0]}{others}: {note}")
+        say(f"Note: {note}" if len(names) == len(done) else f"Note on {_first_of(names)}: {note}")
     if len(images_with) > MOST_NOTES:
         say("The other notes are in summary.csv.")
     if done:
@@ -115,15 +116,50 @@ def show_batch(batch: Batch, library: Path | None = None, distance: str = "angle
         print(f"dyesplit: {record.path_from(batch.folder)}{series}: {record.error}", file=sys.stderr)
 
 
-def _show_model(model: Model, library: Path | None, distance: str) -> None:
+def _verdicts(model: Model, record: Record | None) -> list[tuple[str, str]]:
+    """A word and a reason for each component: those of the record's image, or without one the model's."""
+    rows = {row.get("component"): row for row in record.rows} if record else {}
+    found = []
+    for name, is_present, verdict in zip(model.names, model.present, model.verdicts, strict=True):
+        row = rows.get(name, {})
+        words = _TRUST if row.get("present", is_present) else _ABSENT
+        found.append((words[row.get("reliable", verdict.reliable)], row.get("verdict", verdict.reason)))
+    return found
+
+
+def _show_departures(model: Model, records: list[Record]) -> None:
+    """The verdicts of single images that are not the model's, the doubtful ones first."""
+    usual, images_with = _verdicts(model, None), defaultdict(list)
+    for record in records:
+        components_with = defaultdict(list)
+        for name, verdict, expected in zip(model.names, _verdicts(model, record), usual, strict=True):
+            if verdict != expected:
+                components_with[verdict].append(name)
+        for (word, reason), names in components_with.items():
+            images_with[word, ", ".join(names), reason].append(record.name)
+    if images_with:
+        say("\nThose verdicts hold for each image, except:")
+    for word, components, reason in sorted(images_with, key=lambda key: "doubtful" not in key[0])[
+        :MOST_NOTES
+    ]:
+        say(f"  {_first_of(images_with[word, components, reason])}: {components} {word}: {reason}")
+    if len(images_with) > MOST_NOTES:
+        say("  The others are in summary.csv.")
+
+
+def _first_of(names: list[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if names[1:] else names[0]
+
+
+def _show_model(model: Model, record: Record | None, library: Path | None, distance: str) -> None:
     if not model.names:
         say("No dye was found.")
         return
     rows, remarks = [], defaultdict(list)
-    for k, (name, verdict) in enumerate(zip(model.names, model.verdicts, strict=True)):
+    for k, (name, (word, reason)) in enumerate(zip(model.names, _verdicts(model, record), strict=True)):
         peak = _band(model, int(model.spectra[k].argmax())) if model.present[k] else "-"
-        rows.append([name, model.kinds[k], peak, (_TRUST if model.present[k] else _ABSENT)[verdict.reliable]])
-        remarks[verdict.reason].append(name)
+        rows.append([name, model.kinds[k], peak, word])
+        remarks[reason].append(name)
         if others := [other for other in model.candidates[k] if other != name]:
             remarks[f"could be {', '.join(others)}"].append(name)
     show_table(["component", "kind", "strongest band", "verdict"], rows)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from dyesplit import io
 from dyesplit.errors import InputError
+from dyesplit.inputs.dark import without_pattern
 from dyesplit.io.checks import glance
 from dyesplit.io.colour import in_rgb_order
 from dyesplit.io.placement import Placement
@@ -103,14 +104,19 @@ class GivenBaseline:
         return np.full(bands, self.values)
 
     @np.errstate(over="ignore", invalid="ignore")  # what is not finite is flagged later
-    def flat_fielded(self, image: xr.DataArray) -> xr.DataArray:
-        """The image with the uneven light divided out, if a white image of its size shows that."""
+    def flat_fielded(self, image: xr.DataArray, ceiling: float = np.inf) -> xr.DataArray:
+        """The image without the uneven light or offset that a white image or dark frame of its size shows.
+
+        Fluorescence is saturated from the `ceiling` up, if that is known.
+        """
         frame, baseline = self.frame, self.per_band(len(image))
-        if not self.modality.is_density or frame is None or baseline is None:
+        if frame is None or baseline is None:
             return image
         placement = Placement.of(image)
-        if frame.shape[1:] == placement.full_shape != placement.shape:
+        if frame.shape[-2:] == placement.full_shape != placement.shape:
             frame = placement.part_of(frame)
+        if not self.modality.is_density and frame.shape[-2:] == image.shape[-2:]:
+            return without_pattern(image, frame, baseline, ceiling)
         if frame.shape[1:] != image.shape[-2:]:
             return image
         pattern = frame.data.astype(np.float32) / baseline.astype(np.float32)[:, None, None]

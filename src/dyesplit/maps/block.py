@@ -129,18 +129,20 @@ def _read_signal(
     for p in range(width):
         energy[p], highest[p] = ZERO, -_LARGEST
     for b in range(len(bands)):
-        raw, reference, weight = block[bands[b], first:], references[b], weights[b]
+        raw, reference, weight, lost = block[bands[b], first:], references[b], weights[b], limits.lost[b]
         for p in range(width):
             signal[b, p] = value = signal_of(raw[p], reference, is_density) * weight
             light = raw[p] * reference if is_density else value
             energy[p] += light * light
-            highest[p] = larger(-light if is_density else raw[p], highest[p])
+            reading = _LARGEST if raw[p] == lost else raw[p]
+            highest[p] = larger(-light if is_density else reading, highest[p])
     # Density saturates in the dark, so its `highest` is minus the lowest transmittance.
     ceiling = np.float32(-LEAST_TRANSMITTANCE if is_density else limits.ceiling)
     outside, zero_if_blank = limits.zero_is_outside, energy if is_density else highest
     for p in range(width):
         flag = Flag.SATURATED.value if highest[p] >= ceiling else 0
-        flag = Flag.OUTSIDE.value if outside & (zero_if_blank[p] == ZERO) else flag
+        is_filled = (outside & (zero_if_blank[p] == ZERO)) | (highest[p] == _LARGEST)
+        flag = Flag.OUTSIDE.value if is_filled else flag
         flags[p] = flag if energy[p] <= _LARGEST else Flag.NOT_FINITE.value
 
 

@@ -16,6 +16,7 @@ _DEVIATIONS = 6.0  # of the noise, for a value to stand clear of it
 _MISFIT = 0.15  # spectra 9 degrees off leave this share of a pixel unexplained
 _SPIKE_SHARE = 1 / 3  # of the squared residual; under a half, so that two spikes in a pixel are caught
 _OFFSET_ERROR = 0.01
+_LEAST_NOISE = 1e-3  # share of the offset
 _UNKNOWN_NOISE = 10.0  # counts: more than a scientific camera's read noise
 
 
@@ -30,10 +31,11 @@ class Flag(IntFlag):
     NOT_FINITE
         A band is NaN, infinite or past about 1e19. The maps are 0.
     OUTSIDE
-        The pixel was filled in and not measured, as in the border of a stitched or rotated scan.
-        The maps are 0.
+        The pixel was filled in and not measured, as in the border of a stitched or rotated scan, or
+        where a part of one band was lost. The maps are 0.
     HOT
-        In fluorescence, one band spikes above the others. The maps are a best effort.
+        In fluorescence, one band spikes above the others, and not in the neighbouring pixels.
+        The maps are a best effort.
     MASKED
         The pixel is outside the mask that was given. The maps are 0.
 
@@ -60,6 +62,7 @@ class Thresholds(NamedTuple):
 
     ceiling: float
     zero_is_outside: bool
+    lost: Array  # (band,) float32: 0 where a raw 0 in that band alone cannot be a reading, or else NaN
     gain: float
     read: float  # infinite where no pixel is to be called hot
 
@@ -67,16 +70,18 @@ class Thresholds(NamedTuple):
 def thresholds(tables: Tables, dtype: np.dtype[np.generic], ceiling: float, noise_known: bool) -> Thresholds:
     """The thresholds for raw values of this dtype."""
     if tables.is_density:
-        return Thresholds(np.inf, True, 0.0, np.inf)
+        return Thresholds(np.inf, True, np.full(len(tables.bands), np.nan, np.float32), 0.0, np.inf)
     whole = dtype.kind in "iu"
     offset, gain, read = np.array([tables.reference * tables.weights, tables.gain, tables.read], float)
     # One photon counts as noise too, so a photon counter's empty pixel is a measurement.
     dark_variance = read + gain**2 if noise_known else (_UNKNOWN_NOISE * tables.weights) ** 2
-    clearance = (offset.clip(0) ** 2 / np.maximum(dark_variance, np.finfo(np.float32).tiny)).sum()
+    clearance = offset.clip(0) ** 2 / np.maximum(dark_variance, np.finfo(np.float32).tiny)
+    is_measured = dark_variance > (_LEAST_NOISE * offset) ** 2  # in a drawing, any value is possible
     least_read = max(whole, (_OFFSET_ERROR * abs(offset).max()) ** 2)  # noiseless data is rounded too
     return Thresholds(
         float(min(ceiling, np.iinfo(dtype.name).max if whole else np.inf)),
-        bool(clearance > _DEVIATIONS**2),
+        bool(clearance.sum() > _DEVIATIONS**2),
+        np.where((clearance > _DEVIATIONS**2) & is_measured, 0, np.nan).astype(np.float32),
         float(gain.max()),
         float(max(read.max(), least_read) if noise_known else np.inf),
     )

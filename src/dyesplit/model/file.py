@@ -18,6 +18,7 @@ from dyesplit.identify.verdict import Verdict
 from dyesplit.io.write import write_text
 from dyesplit.maps import SOLVERS
 from dyesplit.modality import MODALITIES
+from dyesplit.model.reference import Reference
 from dyesplit.vocabulary import Array, Kind
 
 FORMAT_VERSION = 2
@@ -28,7 +29,7 @@ KEYS = (
     *("modality", "spectra", "names", "kinds", "colours", "candidates", "signed", "weights", "baseline"),
     *("blank", "has_blank", "gain", "read", "ceiling", "excluded", "wavelengths", "excitation", "is_rgb"),
     *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names"),
-    *("border", "shifts", "exposure", "exposure_ratio"),
+    *("border", "shifts", "exposure", "exposure_ratio", "is_baseline_known", "reference"),
     "qupath_units",
 )
 
@@ -37,6 +38,7 @@ def save(values: Mapping[str, Any], path: str | PathLike[str]) -> None:
     """Write a value for each of KEYS."""
     content = {"format": "dyesplit model", "format_version": FORMAT_VERSION, "dyesplit_version": __version__}
     content |= {**values, "verdicts": [asdict(verdict) for verdict in values["verdicts"]]}
+    content["reference"] = values["reference"] and asdict(values["reference"])
     lines = (
         f" {json.dumps(key)}: {json.dumps(_plain(value), allow_nan=False)}" for key, value in content.items()
     )
@@ -64,7 +66,8 @@ def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """The content of an earlier format, with the keys that it lacks."""
     if content["format_version"] < 2:
         content = content | {"present": [True] * len(content["names"]), "band_names": None}
-    return dict.fromkeys(["border", "shifts", "exposure", "exposure_ratio"]) | content
+    later = dict.fromkeys(["border", "shifts", "exposure", "exposure_ratio", "reference"])
+    return later | {"is_baseline_known": True} | content
 
 
 def _plain(value: Any) -> Any:
@@ -94,10 +97,11 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
         "band_names": None if content["band_names"] is None else tuple(map(str, content["band_names"])),
         "ceiling": np.inf if content["ceiling"] is None else float(content["ceiling"]),
         "excluded": {int(band): str(reason) for band, reason in content["excluded"].items()},
-        **{key: bool(content[key]) for key in ("is_rgb", "has_blank")},
+        **{key: bool(content[key]) for key in ("is_rgb", "has_blank", "is_baseline_known")},
         "qupath_units": bool(content.get("qupath_units")),
         "settings": dict(content["settings"]),
         "verdicts": tuple(map(_verdict, content["verdicts"])),
+        "reference": None if content["reference"] is None else _reference(content["reference"], *shape),
     }
     if wrong := [key for key, is_sound in _checks(found, *shape) if not is_sound]:
         raise ValueError(f"bad {', '.join(dict.fromkeys(wrong))}")
@@ -113,6 +117,15 @@ def _verdict(saved: dict[str, Any]) -> Verdict:
     reliable = None if saved["reliable"] is None else bool(saved["reliable"])
     degrees, low, high = (_floats(saved[key]) for key in ("degrees", "low", "high"))
     return Verdict(reliable, str(saved["reason"]), degrees.item(), low, high)
+
+
+def _reference(saved: dict[str, Any], count: int, bands: int) -> Reference:
+    shapes = {"amounts": (count,), "residuals": (len(saved["residuals"]), bands), "blank": (bands,)}
+    values = {key: _floats(saved[key]).reshape(shape) for key, shape in shapes.items()}
+    if not all((np.abs(each) < limits.MAX_MAGNITUDE).all() for each in values.values()):
+        raise ValueError("bad reference")
+    is_given = np.array(saved["is_given"], bool).reshape(count)
+    return Reference(**values, is_given=is_given, is_judged=bool(saved["is_judged"]))
 
 
 def _has_possible_spectra(found: dict[str, Any]) -> bool:

@@ -33,6 +33,7 @@ class Instrument:
     is_rgb: bool = False
 
     baseline: Array | None  # the offset or white level; None takes each image's own
+    is_baseline_known: bool = True  # or else it is a guess, as no part of the image was empty
     blank: Array | None = None  # the raw level of the emptiest part of the images that were fitted
     has_blank: bool = False  # whether that part is wide and featureless
 
@@ -65,7 +66,12 @@ class Instrument:
         if baseline is not None or (self.blank is None and self.baseline is not None):
             may_have_border = len(flat_edge_values(image, list(self.excluded)))
             adapted = self._with_border_of(sample(representative=False) if may_have_border else None)
-            return adapted if baseline is None else replace(adapted, baseline=baseline), ()
+            if baseline is not None:
+                is_known = self.is_baseline_known or not np.all(
+                    baseline == self.baseline
+                )  # or it is our guess
+                adapted = replace(adapted, baseline=baseline, is_baseline_known=is_known)
+            return adapted, ()
         # A small sample can confirm a baseline. A new one comes from the sample that a fit would draw.
         if self.is_rgb and self.baseline is not None:
             mosaic = sample(representative=False)
@@ -113,8 +119,9 @@ class Instrument:
         passes_ceiling = (mosaic.peak > self.ceiling).any()
         ceiling = own.ceiling if passes_ceiling else min(own.ceiling, self.ceiling)
         adapted = self if ceiling == self.ceiling else replace(self, ceiling=ceiling)
+        with_own = replace(adapted, baseline=own.baseline, is_baseline_known=not own.baseline_doubt)
         if self.baseline is None or self.blank is None:
-            return replace(adapted, baseline=own.baseline), own.notes
+            return with_own, own.notes
         deviation = 0 if self.read is None else float(np.sqrt(self.read[self.used]).mean()) / mosaic.binning
         if not own.contradicts(self.baseline, self.blank, self.has_blank, deviation):
             return adapted, ()
@@ -123,7 +130,4 @@ class Instrument:
             f"This image's blank area contradicts the model's {self.modality.baseline_word} "
             f"(mean {old:.4g}), so its own was used (mean {new:.4g})."
         )
-        return replace(adapted, baseline=own.baseline, blank=own.blank, has_blank=own.has_blank), (
-            note,
-            *own.notes,
-        )
+        return replace(with_own, blank=own.blank, has_blank=own.has_blank), (note, *own.notes)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,18 +79,10 @@ class Measurement:
             found = checked_regions(labels, image)
             self._regions = OutlineRegions(found, sizes) if isinstance(found, list) else LabelRegions(found)
 
-        drawn = partial(
-            draw, image, instrument.modality, mask, ignored=list(instrument.excluded), representative=False
-        )
-
-        def unbinned() -> Array:
-            mosaic = drawn(binning=1)
-            return np.asarray(mosaic.raw[:, mosaic.inside])
-
-        mosaic = drawn() if instrument.read is None or not is_stain else None
-        solver = _amount_solver(instrument, spectra, image, mosaic, unbinned)
+        mosaic = None if is_stain else _drawn(instrument, image, mask)
+        solver = amount_solver(with_own_noise(instrument, image, mask, mosaic), spectra, image, mask)
         sample = np.zeros((len(spectra), 0))
-        if mosaic and not is_stain:
+        if mosaic:
             amounts = solver(mosaic.raw, (~mosaic.inside).astype(np.uint8) * np.uint8(Flag.MASKED))
             sample = amounts.values[:, amounts.counted]
         self._tally = Tally(solver, thresholds_for(solver, sample, given), sizes, self._regions, self._per)
@@ -154,16 +145,31 @@ def saturation_notes(table: pd.DataFrame) -> list[str]:
     return [note] if names else []
 
 
-def _amount_solver(
-    instrument: Instrument,
-    spectra: Array,
-    image: xr.DataArray,
-    mosaic: Mosaic | None,
-    sample: Callable[[], Array],
-) -> AmountSolver:
+def _drawn(
+    instrument: Instrument, image: xr.DataArray, mask: Array | None, binning: int | None = None
+) -> Mosaic:
+    ignored = list(instrument.excluded)
+    return draw(image, instrument.modality, mask, ignored=ignored, binning=binning, representative=False)
+
+
+def with_own_noise(
+    instrument: Instrument, image: xr.DataArray, mask: Array | None, mosaic: Mosaic | None = None
+) -> Instrument:
     """With the image's own noise and ceiling, if the model was made from spectra alone."""
-    if instrument.read is None and mosaic:
-        instrument = instrument.with_noise_of(mosaic)
+    if instrument.read is not None:
+        return instrument
+    return instrument.with_noise_of(mosaic or _drawn(instrument, image, mask))
+
+
+def amount_solver(
+    instrument: Instrument, spectra: Array, image: xr.DataArray, mask: Array | None
+) -> AmountSolver:
+    """For spectra as this image was exposed."""
+
+    def unbinned() -> Array:
+        mosaic = _drawn(instrument, image, mask, binning=1)
+        return np.asarray(mosaic.raw[:, mosaic.inside])
+
     baseline = instrument.baseline
     assert baseline is not None  # a model is adapted before it is applied
     gain, read = (
@@ -179,5 +185,5 @@ def _amount_solver(
         ceiling=instrument.ceiling,
         band_ceilings=band_values(image, "ceiling"),
         dtype=image.dtype,
-        sample=sample,
+        sample=unbinned,
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,20 +29,24 @@ from dyesplit.model import file as model_file
 from dyesplit.model.components import Components
 from dyesplit.model.crosstalk import crosstalk_table
 from dyesplit.model.instrument import Instrument
+from dyesplit.model.reference import Reference
 from dyesplit.model.result import Result, solve, solve_denoised
+from dyesplit.sample.calibration import NO_BACKGROUND, NO_GLASS
 from dyesplit.sample.exposure import exposure_note, exposure_of, exposure_ratio
 from dyesplit.stream.blockwise import aligned
 from dyesplit.vocabulary import Array, Kind, Progress, kind_named, silent
 
+Value = TypeVar("Value")
+
 
 @dataclass(frozen=True)
-class Judged:
-    """A Model's `judge` once the verdicts are in. Unlike a closure, it can be pickled."""
+class Settled(Generic[Value]):
+    """Gives a value that has been worked out. Unlike a closure, it can be pickled."""
 
-    verdicts: tuple[Verdict, ...]
+    value: Value
 
-    def __call__(self) -> tuple[Verdict, ...]:
-        return self.verdicts
+    def __call__(self) -> Value:
+        return self.value
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +78,8 @@ class Model:
         How many times longer than `exposure` the image that it was adapted to was exposed.
     qupath_units : bool, default False
         Whether amounts are in QuPath's units; see `in_qupath_units`.
+    summarise : callable, optional
+        Works out `reference` when it is first wanted.
 
     Examples
     --------
@@ -93,6 +99,7 @@ class Model:
     judge: Callable[[], tuple[Verdict, ...]] | None = None
     exposure_ratio: Array | None = None
     qupath_units: bool = False
+    summarise: Callable[[], Reference | None] | None = None
 
     @classmethod
     def from_spectra(
@@ -319,6 +326,11 @@ class Model:
         return self.instrument.baseline
 
     @property
+    def is_baseline_known(self) -> bool:
+        """False if the image had no empty part to show its offset or white level."""
+        return self.instrument.is_baseline_known
+
+    @property
     def blank(self) -> Array | None:
         """(band,) level of the fitted images' emptiest part, in their units; None for known spectra."""
         return self.instrument.blank
@@ -378,6 +390,12 @@ class Model:
         return tuple(verdict.reliable for verdict in self.verdicts)
 
     @cached_property
+    @single_threaded_blas()
+    def reference(self) -> Reference | None:
+        """What the fitted images held, for an image's verdict; None for spectra alone, and from 0.1.0."""
+        return self.summarise() if self.summarise else None
+
+    @cached_property
     def map_solver(self) -> MapSolver:
         """The function from (band, ...) raw pixels to maps and flags. It can be sent to another process."""
         if self.baseline is None:
@@ -427,8 +445,8 @@ class Model:
             A slide's may be of any scale. It may also be GeoJSON, ImageJ ROIs, or a folder with a file for
             each image.
         offset : float, array_like of shape (band,), or image, optional
-            Fluorescence only: the reading with no light, in the image's units. Of a dark frame, each band's
-            mean is used.
+            Fluorescence only: the reading with no light, in the image's units. A dark frame of the same
+            size corrects each pixel.
         white : float, array_like of shape (band,), or image, optional
             Brightfield only: the reading through bare glass, in the image's units. A white image of the same
             size also evens out the light.
@@ -462,7 +480,7 @@ class Model:
         image = in_model_order(in_order_of(self.band_names, image), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
         model = self.adapted_to(image, given.per_band(len(image)))
-        image = aligned(given.flat_fielded(image), model.instrument.alignment)
+        image = aligned(given.flat_fielded(image, model.ceiling), model.instrument.alignment)
         return (solve_denoised if denoise else solve)(
             model, image, checked_mask(mask, image), progress or silent
         )
@@ -509,7 +527,8 @@ class Model:
         if instrument is self.instrument and self.exposure_ratio is None:  # and so the solver is kept
             return self
         earlier = None if self.exposure_ratio is None else exposure_note(self.exposure_ratio)
-        notes = tuple(dict.fromkeys((*(note for note in self.notes if note != earlier), *notes)))
+        outdated = (earlier, *(NO_BACKGROUND, NO_GLASS) * instrument.is_baseline_known)
+        notes = tuple(dict.fromkeys((*(note for note in self.notes if note not in outdated), *notes)))
         return replace(self, instrument=instrument, notes=notes, exposure_ratio=ratio)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -560,10 +579,11 @@ class Model:
         saved = model_file.load(path)
         components = Components(**{each.name: saved.pop(each.name) for each in fields(Components)})
         instrument = Instrument(**{each.name: saved.pop(each.name) for each in fields(Instrument)})
-        return cls(components, instrument, judge=Judged(saved.pop("verdicts")), **saved)
+        judge, summarise = Settled(saved.pop("verdicts")), Settled(saved.pop("reference"))
+        return cls(components, instrument, judge=judge, summarise=summarise, **saved)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "judge": Judged(self.verdicts)}
+        return {**self.__dict__, "judge": Settled(self.verdicts), "summarise": Settled(self.reference)}
 
     def __repr__(self) -> str:
         found = ", ".join(self.names) or "no dye"

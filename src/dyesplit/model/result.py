@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,8 +24,9 @@ from dyesplit.maps import MapSolver
 from dyesplit.maps.denoising import Denoiser
 from dyesplit.modality.colour import guessed_wavelengths, lamp_spectrum, true_colour
 from dyesplit.modality.density import average_optical_density
-from dyesplit.model.measuring import Measurement
-from dyesplit.sample import draw
+from dyesplit.model.findings import Findings
+from dyesplit.model.measuring import Measurement, with_own_noise
+from dyesplit.model.review import Review
 from dyesplit.sample.masks import narrowed_mask
 from dyesplit.stream.blockwise import maps_and_flags, per_band
 from dyesplit.stream.chunks import computed_chunks
@@ -113,18 +114,25 @@ class Result:
 
     @property
     def present(self) -> tuple[bool, ...]:
-        """Whether each component is there. A dye that was asked for keeps its row and its map."""
-        return self.model.present
+        """Whether each component is in this image. A dye that was asked for keeps its row and its map."""
+        return self._review.findings.present
 
     @property
     def reliable(self) -> tuple[bool | None, ...]:
-        """Whether to trust each component; None from a method that does not judge."""
-        return self.model.reliable
+        """Whether to trust each component's amounts in this image, or its absence from it.
+
+        None where the spectrum was not judged, and the image gives no reason for doubt.
+        """
+        return tuple(verdict.reliable for verdict in self.verdicts)
 
     @property
     def verdicts(self) -> tuple[Verdict, ...]:
-        """Whether to trust each component and why, worked out on first use."""
-        return self.model.verdicts
+        """Whether to trust each component in this image, and why.
+
+        Like `present` and `reliable`, it rests on every pixel. A lazy image is read for it on first use,
+        unless `measure`, or `save` with a fitted model, has already done so.
+        """
+        return self._review.findings.verdicts
 
     @property
     def units(self) -> str:
@@ -283,8 +291,10 @@ class Result:
         [200.0, 400.0, 40.0, 80.0]
         """
         measurement = start_measuring(self, labels=labels, per=per, threshold=threshold)
-        with closing(computed_chunks(self.maps, self.flags, self.image, self.mask)) as chunks:
+        chunks = computed_chunks(self.maps, self.flags, self.image, self.mask)
+        with self._review.alongside() as review, closing(chunks):
             for chunk in chunks:
+                review(chunk)
                 measurement.add(chunk)
         return measurement.table(self.present, self.verdicts, self.notes)
 
@@ -378,19 +388,11 @@ class Result:
             written += chunk.flags.size
             (progress or silent)("writing maps", written / self.flags.size)
 
-        colours = self.model.colours
+        # To judge an image, a model with no noise figures would first have to sample it.
+        is_judged = self.maps.chunks is not None and self.model.read is not None
         crosstalk = [] if self.model.modality.is_density else [files.crosstalk]
         with saving_together([maps, files.model, files.spectra, *crosstalk], overwrite=overwrite) as drafts:
-            write_maps(
-                drafts / maps.name,
-                self.maps,
-                self.flags,
-                colours=colours,
-                units=self.units,
-                exact=exact,
-                mask=self.mask,
-                on_chunk=count,
-            )
+            write_result(self, drafts / maps.name, count, exact=exact, is_judged=is_judged)
             self.model.save(drafts / files.model.name)
             write_spectra(drafts / files.spectra.name, self.spectra)
             for path in crosstalk:
@@ -427,6 +429,10 @@ class Result:
         size = " x ".join(map(str, self.flags.shape))
         return f"<Result: {size} pixels in {self.units}: {', '.join(self.names) or 'no dye'}>"
 
+    @cached_property
+    def _review(self) -> Review:
+        return Review(self.model, self.image, self.maps, self.flags, self.mask)
+
     @property
     def _baseline(self) -> Array:
         assert self.model.baseline is not None  # a model is adapted before it is applied
@@ -461,6 +467,30 @@ class Result:
         return xr.DataArray(values, self.image.coords, self.image.dims, name, dict(self.flags.attrs))
 
 
+def findings_in(result: Result) -> Findings:
+    """All that the result's pixels say of its model."""
+    return result._review.findings
+
+
+def write_result(
+    result: Result, path: Path | None, on_chunk: Callable[[Chunk], object], *, exact: bool, is_judged: bool
+) -> None:
+    """Write the maps to any `path`. If the same pass `is_judged`, `on_chunk` gets the raw pixels too."""
+    with result._review.alongside() if is_judged else nullcontext(lambda chunk: None) as review:
+        write_maps(
+            path,
+            result.maps,
+            result.flags,
+            colours=result.model.colours,
+            units=result.units,
+            overwrite=True,  # a worker that died may have left one
+            exact=exact,
+            mask=result.mask,
+            image=result.image if is_judged else None,
+            on_chunk=lambda chunk: (review(chunk), on_chunk(chunk)),
+        )
+
+
 def start_measuring(result: Result, **options: Any) -> Measurement:
     """A measurement with the options of `Result.measure`, which awaits the result's chunks."""
     model = result.model
@@ -482,12 +512,7 @@ def solve(model: Model, image: xr.DataArray, mask: Array | None, progress: Progr
 
 def solve_denoised(model: Model, image: xr.DataArray, mask: Array | None, progress: Progress) -> Result:
     """Apply a model that is already adapted to the image. One with no noise figures takes the image's."""
-    instrument = model.instrument
-    if instrument.read is None:
-        ignored = list(instrument.excluded)
-        instrument = instrument.with_noise_of(
-            draw(image, model.modality, mask, ignored=ignored, representative=False)
-        )
+    instrument = with_own_noise(model.instrument, image, mask)
     spectra, gain, read = model.spectra_as_exposed, instrument.gain, instrument.read
     if gain is None or read is None or not spectra[:, model.used].any():
         return solve(model, image, mask, progress)

@@ -83,5 +83,5 @@ def _outcome(source: Source, result: Result, stored: Sequence[xr.DataArray], pro
     progress("verdicts", 0.0)
     preview = Preview.of(overview)
     bars = [picture.bar for picture in pictures.maps(preview) if picture.bar]
-    result.verdicts  # noqa: B018  # worked out on first use, which must not be on the UI thread
+    result.model.verdicts  # noqa: B018  # worked out on first use, which must not be on the UI thread
     return Outcome(source, result, levels, bars, wording.judge(preview))

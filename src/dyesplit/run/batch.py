@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from dyesplit.api.controls import as_list
+from dyesplit.api.refitting import finds_more
 from dyesplit.errors import InputError
 from dyesplit.inputs.stains import is_qupath_file
 from dyesplit.io.write import ModelFiles
@@ -33,7 +34,7 @@ from dyesplit.run.resuming import (
     superseded,
     withdrawn,
 )
-from dyesplit.run.separating import finish, separate
+from dyesplit.run.separating import finish, separate, separate_again
 from dyesplit.run.transaction import Transaction, changing, recovered
 from dyesplit.vocabulary import Progress, silent
 
@@ -218,26 +219,38 @@ def run_batch(
                 assign_work(journal, job, None, chosen)
             require_room(journal, jobs, chosen, afresh=True)
 
-        shared, result = (given, None) if given else _settle_model(journal, jobs, chosen, is_reused, progress)
-        shared = shared and chosen.in_units(shared)
-        settings["model"] = model_fingerprint(shared) if shared else ""
-        afresh = not (continuing and can_continue(journal, settings))
-        revised = _revise(journal, jobs, chosen, settings, afresh=afresh)
-        if continuing:
-            require_room(journal, jobs, chosen, afresh=afresh)
-        maps = (ImageFiles(folder, job.record.name).maps(chosen.format) for job in jobs if job.record.done)
-        kept = sum(map(journal.has, maps))
+        def carry_out(
+            shared: Model | None, result: Result | None, *, continuing: bool
+        ) -> tuple[Model | None, int]:
+            """Give the model as it was saved, and how many images an earlier run had done."""
+            shared = shared and chosen.in_units(shared)
+            settings["model"] = model_fingerprint(shared) if shared else ""
+            afresh = not (continuing and can_continue(journal, settings))
+            revised = _revise(journal, jobs, chosen, settings, afresh=afresh)
+            if continuing:
+                require_room(journal, jobs, chosen, afresh=afresh)
+            names = (job.record.name for job in jobs if job.record.done)
+            kept = sum(journal.has(ImageFiles(journal.folder, name).maps(chosen.format)) for name in names)
 
-        with changing(journal) as transaction:
-            is_changed = changed_settings(journal, settings)
-            transaction.settings = settings if is_changed else journal.settings | settings
-            transaction.records |= revised
-            if afresh:
-                transaction.delete(journal.listed(shared_files(folder)))
-            shared = shared and _as_saved(shared, transaction)
-            work = partial(finish, options=chosen, model=shared, result=result)
-            workers, is_replacing = None if result else client, afresh and has_results(journal)
-            execute(transaction, jobs, chosen, work, workers, progress, is_replacing=is_replacing)
+            with changing(journal) as transaction:
+                is_changed = changed_settings(journal, settings)
+                transaction.settings = dict(settings) if is_changed else journal.settings | settings
+                transaction.records |= revised
+                if afresh:
+                    transaction.delete(journal.listed(shared_files(journal.folder)))
+                shared = shared and _as_saved(shared, transaction)
+                work = partial(finish, options=chosen, model=shared, result=result, is_rerun=is_reused)
+                workers, is_replacing = None if result else client, afresh and has_results(journal)
+                execute(transaction, jobs, chosen, work, workers, progress, is_replacing=is_replacing)
+            return shared, kept
+
+        shared, result = (given, None) if given else _settle_model(journal, jobs, chosen, is_reused, progress)
+        shared, kept = carry_out(shared, result, continuing=continuing)
+        is_fitted = not (given or chosen.stains or is_reused)
+        if shared and is_fitted and (again := _refitted(jobs, chosen, shared, result, progress)):
+            for job in jobs:
+                job.record = replace(job.record, rows=[], notes=[], entry=None, unexplained=[])
+            shared, kept = carry_out(*again, continuing=False)
     return Batch(folder, shared, tuple(journal.records[job.record.name] for job in jobs), kept, is_reused)
 
 
@@ -286,6 +299,19 @@ def _settle_model(
         return model, None
     again = separate(jobs[0], options, None, progress)
     return model, again if model_fingerprint(again.model) == model_fingerprint(model) else None
+
+
+def _refitted(
+    jobs: Sequence[Job], options: RunOptions, model: Model, result: Result | None, progress: Progress
+) -> tuple[Model, Result | None] | None:
+    """As `_settle_model`, with the places that the first model did not explain, if that finds more."""
+    if not any(job.record.unexplained for job in jobs):
+        return None
+    if result:
+        again = separate_again(jobs[0], options, result, progress)
+        return (again.model, again) if again else None
+    refitted = fit_together(jobs, options, progress)
+    return (refitted, None) if finds_more(refitted, model) else None
 
 
 def _lacks_own_maps(journal: Journal, jobs: Sequence[Job], options: RunOptions) -> bool:

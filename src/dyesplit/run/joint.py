@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dyesplit.api.fitting import fit
+from dyesplit.api.refitting import fit_images
+from dyesplit.api.request import Request
 from dyesplit.inputs.masks import checked_mask
 from dyesplit.io import as_image
 from dyesplit.io.faults import arose_in
@@ -37,13 +38,15 @@ class _Images(Sequence[xr.DataArray]):
 def fit_together(jobs: Sequence[Job], options: RunOptions, progress: Progress) -> Model:
     """Fit the largest group of images with the same bands, or of two such the one with more bands.
 
+    The sample holds any places that the jobs' records call unexplained.
     Jobs that cannot be read, or that the mask does not fit, are marked as failed.
     """
-    keywords = options.for_fit()
+    request = Request.of_keywords(options.modality, progress, options.for_fit())
     while True:
         images = _Images(_largest_group(jobs, options, progress), options)
+        missed = {index: job.record.unexplained for index, job in enumerate(images.jobs)}
         try:
-            return fit(images, options.modality, progress=progress, **keywords)
+            return fit_images(request, request.opened(images[0]), images, missed).model
         except Exception as error:
             # A large image is read lazily, so a failure within it shows only now.
             if not arose_in(error, images.latest.path):

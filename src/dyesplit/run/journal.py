@@ -40,6 +40,8 @@ class Record:
         What the user should be told of the file and the fit.
     entry : dict or None
         Its line on the index page.
+    unexplained : list of list of int
+        A few positions along its axes (..., y, x) that have a colour which the model lacks.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Record:
     rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
     notes: list[str] = field(default_factory=list)
     entry: dict[str, Any] | None = field(default=None, repr=False)
+    unexplained: list[list[int]] = field(default_factory=list, repr=False)
 
     def path_from(self, folder: Path) -> str:
         """The image's path.

@@ -7,18 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from dyesplit.api.fitting import unmix
+from dyesplit.api.refitting import unmix_again, unmix_once
+from dyesplit.api.request import Request
+from dyesplit.errors import InputError
 from dyesplit.io.write import ModelFiles, write_crosstalk, write_spectra, write_stain_vectors
+from dyesplit.io.write.files import remove
 from dyesplit.model.measuring import saturation_notes
 from dyesplit.model.model import Model
-from dyesplit.model.result import Result, start_measuring
+from dyesplit.model.result import Result, findings_in, start_measuring, write_result
 from dyesplit.run.folder import OVERVIEW, ImageFiles
 from dyesplit.run.jobs import Job
 from dyesplit.run.journal import Record
 from dyesplit.run.options import NO_MAPS, RunOptions
 from dyesplit.run.slides import as_asked
 from dyesplit.run.summary import whole_image_rows, write_measures, write_region_rows
-from dyesplit.stream.writing import write_maps
 from dyesplit.vocabulary import Progress, silent
 
 
@@ -28,10 +30,18 @@ def separate(job: Job, options: RunOptions, model: Model | None, progress: Progr
     if model := model or options.fixed_model([job.path]):
         result = options.in_units(model).apply(image, denoise=options.denoise, **options.for_apply())
     else:
-        result = unmix(
-            image, options.modality, progress=progress, denoise=options.denoise, **options.for_fit()
-        )
+        request = Request.of_keywords(options.modality, progress, options.for_fit())
+        result = unmix_once(request, request.opened(image), denoise=options.denoise)[0]
     return as_asked(result, options)
+
+
+def separate_again(job: Job, options: RunOptions, result: Result, progress: Progress) -> Result | None:
+    """The result of fitting the image alone with the places that its first fit missed, if that finds more."""
+    if not (missed := findings_in(result).unexplained):
+        return None
+    request = Request.of_keywords(options.modality, progress, options.for_fit())
+    again = unmix_again(request, request.opened(options.read(job.path, job.record.series)), result, missed)
+    return None if again is result else as_asked(again, options)
 
 
 def finish(
@@ -40,13 +50,29 @@ def finish(
     model: Model | None,
     progress: Progress = silent,
     result: Result | None = None,
+    *,
+    is_rerun: bool = False,
 ) -> Record:
-    """Write the files that a job wants into its folder of drafts, and return its record, failed or done."""
+    """Write the files that a job wants into its folder of drafts, and return its record, failed or done.
+
+    If the model is that of an earlier run, an image fails that plainly holds a dye which it lacks.
+    """
     files, wanted = ImageFiles(job.drafts, job.record.name), {job.drafts / path.name for path in job.wanted}
     with job.failing_alone():
         result = result or separate(job, options, model, progress)
-        if files.maps(options.format) in wanted:
-            job.record = _write_and_measure(result, files, job, options, progress)
+        maps, record = files.maps(options.format), job.record
+        if maps in wanted:
+            record = _write_and_measure(result, files, job, options, progress)
+        if not (model or options.stains) and (again := separate_again(job, options, result, progress)):
+            result = again
+            record = _write_and_measure(result, files, job, options, progress) if maps in wanted else record
+        if is_rerun and not job.record.rows and (sign := findings_in(result).new_dye):
+            for draft in maps, files.regions:
+                remove(draft)
+            raise InputError(
+                f"it {sign}; fit all the images again (overwrite, --overwrite), or write this one elsewhere"
+            )
+        job.record = record
         _write_model(files.model if options.each else ModelFiles.at(job.drafts), result, wanted)
         if options.report:
             from dyesplit import report
@@ -79,21 +105,17 @@ def _write_and_measure(
     """One pass over the image serves both."""
     measurement = start_measuring(result, labels=job.labels, per=options.per, threshold=options.threshold)
     has_maps = options.format != NO_MAPS
-    write_maps(
+    write_result(
+        result,
         files.maps(options.format) if has_maps else None,
-        result.maps,
-        result.flags,
-        colours=result.model.colours,
-        units=result.units,
-        overwrite=True,  # a worker that died may have left a draft
+        lambda chunk: progress("writing maps", measurement.add(chunk)),
         exact=options.exact_maps,
-        mask=result.mask,
-        image=result.image,
-        on_chunk=lambda chunk: progress("writing maps", measurement.add(chunk)),
+        is_judged=True,
     )
     table = measurement.table(result.present, result.verdicts, result.notes)
     if not has_maps:
         write_measures(files.maps(NO_MAPS), table)
     if job.labels:
         write_region_rows(files.regions, table)
-    return replace(job.record, rows=whole_image_rows(table), notes=[*result.notes, *saturation_notes(table)])
+    notes, unexplained = [*result.notes, *saturation_notes(table)], findings_in(result).unexplained
+    return replace(job.record, rows=whole_image_rows(table), notes=notes, unexplained=unexplained)

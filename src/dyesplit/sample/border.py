@@ -89,7 +89,7 @@ def without_border(mosaic: Mosaic, candidates: Array, modality: Modality) -> Mos
     if not found:
         return mosaic
     planes = mosaic.planes.copy()
-    planes[:-1, _widened(np.any([areas[index] for index in found], axis=0))] = np.nan
+    planes[:-1, widened(np.any([areas[index] for index in found], axis=0))] = np.nan
     return replace(mosaic, planes=planes, border=candidates[found])
 
 
@@ -124,13 +124,13 @@ def _is_fields_border(
 
 def _step(value: Array, area: Array, raw: Array, rest: Array) -> float:
     """The typical difference between a flat area and the pixels beside it."""
-    beside = raw[:, _widened(area) & rest]
+    beside = raw[:, widened(area) & rest]
     return float(np.median(np.abs(beside - value[:, None]).max(axis=0))) if beside.size else np.inf
 
 
 def _is_rectangular(area: Array, rest: Array) -> bool:
     """Whether an area's outline keeps to two directions, as that of overexposed glass does not."""
-    y, x = np.nonzero((_widened(area) & rest)[REACH:-REACH, REACH:-REACH])
+    y, x = np.nonzero((widened(area) & rest)[REACH:-REACH, REACH:-REACH])
     dy, dx = np.nonzero(np.hypot(*np.indices((2 * REACH + 1,) * 2) - REACH) <= REACH)
     step = 1 + len(y) // GLANCE
     discs = y[::step, None] + dy, x[::step, None] + dx
@@ -138,7 +138,7 @@ def _is_rectangular(area: Array, rest: Array) -> bool:
     return not len(normals) or bool(abs(np.exp(4j * np.angle(normals)).mean()) > SQUARE)
 
 
-def _widened(area: Array) -> Array:
+def widened(area: Array) -> Array:
     wide = area.copy()
     for view in (wide, wide.T) * RIM:
         view[1:] |= view[:-1]

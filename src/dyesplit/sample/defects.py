@@ -6,6 +6,7 @@ import numpy as np
 
 from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import Modality
+from dyesplit.sample.border import widened
 from dyesplit.sample.mosaic import Mosaic, is_full_white
 from dyesplit.vocabulary import Array
 
@@ -21,6 +22,9 @@ SPILL = 6.0  # and by so many times their own lead over the pixels beyond
 LARGE_STEP = 0.9  # the quantile of those steps
 ALONE = 0.25  # in a block, it stands out by at least this share of what a lone pixel would
 SMALLEST = 16  # side of an image in which hot pixels are sought
+DARK_QUANTILES = (0.001, 0.05)  # of a band, which lie about 1.5 deviations of its dark noise apart
+GAP = 5.0  # times that distance by which its values stay clear of 0, if 0 is no reading
+MOST_LOST, CORNERS = 0.6, 0.2  # share of a band, and corners for each pixel of straight edge
 PADDED = 0.01  # least share of a slide that counts as padding
 
 
@@ -55,6 +59,37 @@ def clipping_level(peaks: Array) -> float:
     is_chance = top > 1 and top.is_integer() and extent < FEW_LEVELS
     is_drawn = len(np.unique(under)) < min(PILE, len(under) / PILE)  # a few flat shapes, not a slope
     return np.inf if is_chance or is_drawn else top
+
+
+def lost_parts(mosaic: Mosaic, used: Array) -> Array | None:
+    """In and beside rectangles where a band is 0 although all its other values lie far above.
+
+    That is how a lost chunk of a file reads. None if there is no such place.
+    """
+    lost = None
+    for band in np.flatnonzero(used & (np.fmin.reduce(mosaic.raw[:, ::4], axis=(1, 2)) == 0)):
+        plane = mosaic.raw[band]
+        is_zero, is_read = plane == 0, np.isfinite(plane) & ~mosaic.has_empty
+        if not 0 < np.count_nonzero(is_zero & is_read) < MOST_LOST * np.count_nonzero(is_read):
+            continue
+        if not _has_straight_edges(is_zero, is_read):
+            continue
+        near = widened(is_zero)
+        rest = plane[is_read & ~near]
+        lowest, low = np.quantile(rest, DARK_QUANTILES) if len(rest) >= FEWEST else (0, 0)
+        if lowest > GAP * (low - lowest) > 0:
+            lost = near if lost is None else lost | near
+    return lost
+
+
+def _has_straight_edges(area: Array, shown: Array) -> bool:
+    """Whether few of the squares of 2 x 2 shown pixels on an area's outline are at a corner."""
+    inside, seen = (
+        each[1:, 1:] + each[1:, :-1] + each[:-1, 1:] + each[:-1, :-1]
+        for each in (area.astype(np.uint8), shown.astype(np.uint8))
+    )
+    counts = np.bincount(inside[seen == 4], minlength=4)
+    return bool(counts[1] + counts[3] <= CORNERS * counts[2])
 
 
 def white_padding(mosaic: Mosaic, used: Array) -> Array:

@@ -18,7 +18,7 @@ from dyesplit.sample.masks import mask_squares, touched_tiles
 from dyesplit.sample.mosaic import EXTRA, Mosaic
 from dyesplit.sample.packing import Corner, empty_grid, paste, squares_on_a_grid, watched_bands
 from dyesplit.sample.reading import read_all, read_squares
-from dyesplit.vocabulary import Array
+from dyesplit.vocabulary import Array, Places
 
 PIXELS, VALUES = 110_000, 2**24  # a sample's size in pixels, and at most in pixels times bands
 SLACK = 1.5  # an image up to so many times that size is taken whole
@@ -64,6 +64,24 @@ def draw(
     else:
         mosaic = _for_variety(image, modality, mask, ignored, flat, binning)
     return without_border(mosaic, flat, modality)
+
+
+def draw_places(
+    image: xr.DataArray,
+    modality: Modality,
+    mask: Array | None,
+    places: Places,
+    *,
+    ignored: Collection[int],
+    binning: int,
+) -> Mosaic:
+    """A patch round each place."""
+    sides = np.minimum(image.shape[-2:], SIDE * binning)
+    corners = np.array(places)
+    corners[:, -2:] = (corners[:, -2:] - sides // 2).clip(0, image.shape[-2:] - sides)
+    windows = _windows(np.unique(corners, axis=0), *sides.tolist())
+    mosaic = _on_a_grid(image, modality, windows, binning, mask, ignored)
+    return without_border(mosaic, flat_edge_values(image, ignored), modality)
 
 
 def is_rgb(image: xr.DataArray, modality: Modality) -> bool:
@@ -267,4 +285,5 @@ def _filled(
             patches = [np.where(patch >= ceilings, np.nan, patch) for patch in patches]
         masks = [None if mask is None else mask[window[-2:]] for window in group]
         paste(planes, binning, corners[start : start + step], patches, masks, watched_bands(patches, ignored))
-    return Mosaic(planes, binning, _full_scale(image))
+    is_complete = windows == _planes(image) if len(windows) == prod(image.shape[1:-2]) else False
+    return Mosaic(planes, binning, _full_scale(image), is_complete=is_complete)

@@ -20,6 +20,7 @@ class Mosaic:
     full_scale: float  # the most that the file can hold
     border: Array | None = None  # (n, band): the values of a border, which is NaN in the planes
     exposure: Array | None = None  # (band,) seconds, to which the light of several images was brought
+    is_complete: bool = False  # whether it has every pixel, or at least every place with an odd colour
 
     @property
     def raw(self) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from math import ceil
@@ -22,16 +22,18 @@ from dyesplit.sample.drawing import (
     RGB_SIDE,
     SIDE,
     draw,
+    draw_places,
     is_rgb,
     patch_count,
 )
 from dyesplit.sample.exposure import at_reference_exposure, exposure_of, exposure_ratio, usual_exposure
 from dyesplit.sample.mosaic import EXTRA, Mosaic
 from dyesplit.sample.packing import empty_grid
-from dyesplit.vocabulary import Array, Progress, silent
+from dyesplit.vocabulary import Array, Places, Progress, silent
 
 ROOM = 2  # a joint sample is so many times one image's
 WAITING = 4  # patches are thinned to half once they fill so many joint samples
+MOST_ADDED = 32  # patches that an earlier sample missed
 HELD_BYTES = 2**28  # of the images' own samples are held; the other images are read a second time
 RGB_ROOM = RGB_PIXELS // RGB_SIDE**2
 VARIED_SHARE, FEWEST_VARIED = 0.04, 4  # of an RGB image's patches are for its glass and rare colours
@@ -57,12 +59,14 @@ def pool(
     one_baseline: bool,
     baseline: Array | None = None,
     ignored: Collection[int] = (),
+    missed: Mapping[int, Places] | None = None,
     progress: Progress = silent,
 ) -> Mosaic:
     """Sample `count` (image, mask) pairs, one at a time, in bounded memory. Their order has no effect.
 
     With `one_baseline`, an image with its own offset or lamp is brought to the typical image's baseline.
     Light is brought to the usual exposure, measured from the `baseline` if that is given.
+    `missed` has, by an image's index, places that get room of their own.
     """
 
     excluded = dict.fromkeys(ignored, "ignored")
@@ -91,8 +95,9 @@ def pool(
         images.append(drawn if held <= HELD_BYTES else replace(drawn, mosaic=None))
 
     patches: list[Array] = []
+    added: list[Array] = []
     binning, rgb = median_low(each.binning for each in images), all(each.is_rgb for each in images)
-    full_scale, shared, borders = 0.0, None, []
+    full_scale, shared, borders, is_complete = 0.0, None, [], True
     exposure = usual_exposure(each.exposure for each in images)
     for index in _most_typical_first(images):
         progress("sampling", (count - 1) / count)
@@ -100,7 +105,15 @@ def pool(
         if drawn.mosaic is None or drawn.binning != binning:
             drawn = drawn_from(index, binning)
         assert drawn.mosaic
-        mosaic, shared = _on_shared_baseline(*rescaled(drawn.mosaic, drawn, exposure), shared)
+        mosaic, own = rescaled(drawn.mosaic, drawn, exposure)
+        if places := (missed or {}).get(index):
+            image, mask = image_at(index)
+            more = draw_places(image, modality, mask, places, ignored=ignored, binning=binning)
+            more = _on_shared_baseline(rescaled(more, drawn, exposure)[0], own, shared)[0]
+            added += _cut(more, RGB_SIDE if rgb else SIDE)
+            added = _thinned(added, RGB_ROOM // 4 if rgb else MOST_ADDED, modality, mosaic.full_scale)
+        mosaic, shared = _on_shared_baseline(mosaic, own, shared)
+        is_complete &= mosaic.is_complete
         full_scale = max(full_scale, mosaic.full_scale)
         borders += [] if mosaic.border is None else [mosaic.border]
         patches += _cut(mosaic, RGB_SIDE if rgb else SIDE)
@@ -110,8 +123,15 @@ def pool(
         room = ROOM * patch_count(len(mosaic.raw), modality, max(patch[0].size for patch in patches))
         if len(patches) > WAITING * room:
             patches = _thinned(patches, WAITING * room // 2, modality, full_scale)
-    planes = _packed(_thinned(patches, room, modality, full_scale))
-    return Mosaic(planes, binning, full_scale, borders[0] if borders else None, exposure)
+    planes = _packed(_thinned(patches, room, modality, full_scale) + added)
+    is_complete = bool(added) or (is_complete and len(patches) <= room)
+    return Mosaic(planes, binning, full_scale, borders[0] if borders else None, exposure, is_complete)
+
+
+def joined(mosaic: Mosaic, added: Mosaic, *, is_rgb: bool) -> Mosaic:
+    """One image's sample, with patches of it that were missed."""
+    side = RGB_SIDE if is_rgb else SIDE
+    return replace(mosaic, planes=_packed(_cut(mosaic, side) + _cut(added, side)), is_complete=True)
 
 
 def _most_typical_first(images: list[_Drawn]) -> list[int]:
@@ -129,7 +149,7 @@ def _share_of(mosaic: Mosaic, count: int, modality: Modality) -> Mosaic:
         # Steps of the golden ratio cannot fall in with the mosaic's rows.
         even = np.argsort((np.arange(len(patches)) + 0.5) * GOLDEN_RATIO % 1)[: count - varied]
         extra = _thinned(patches, varied, modality, mosaic.full_scale) if varied >= FEWEST_VARIED else []
-        patches = [patches[index] for index in even] + extra
+        patches, mosaic = [patches[index] for index in even] + extra, replace(mosaic, is_complete=False)
     return replace(mosaic, planes=_packed(patches))
 
 

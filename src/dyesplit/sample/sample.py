@@ -25,6 +25,7 @@ class Sample:
     valid: Array  # (y, x)
     calibration: Calibration
     exposure: Array | None = None  # (band,) seconds, at which the signal is
+    is_complete: bool = False  # as in `Mosaic`
 
     @classmethod
     def of(
@@ -43,7 +44,7 @@ class Sample:
         shift = calibration.rough_signal(calibration.baseline)
         rows, flat = signal.reshape(len(signal), -1), valid.ravel()
         in_parallel(lambda a, b: _lower(rows[a:b], shift[a:b], flat), len(rows), grain=grain_for(flat.size))
-        return cls(signal, valid, calibration, mosaic.exposure)
+        return cls(signal, valid, calibration, mosaic.exposure, mosaic.is_complete)
 
     def shows_signal(self) -> bool:
         """Whether anything stands clear of the noise."""

@@ -13,7 +13,7 @@ from dyesplit.errors import InputError
 from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE, Modality
 from dyesplit.modality.signal import signal_of
-from dyesplit.sample.defects import clipping_level, hot_pixels, white_padding
+from dyesplit.sample.defects import clipping_level, hot_pixels, lost_parts, white_padding
 from dyesplit.sample.mosaic import Mosaic
 from dyesplit.sample.noise import Noise, measure_noise
 from dyesplit.vocabulary import Array
@@ -52,11 +52,12 @@ def screen(mosaic: Mosaic, used: Array, modality: Modality, is_rgb: bool = False
 
 
 def _screen_fluorescence(mosaic: Mosaic, used: Array) -> Screened:
-    """Leave out missing, saturated and hot pixels, and a border of zeros."""
-    lit = ~mosaic.has_empty
-    baseline = _rough_baseline(mosaic, used, lit & (mosaic.peak < mosaic.full_scale), FLUORESCENCE)
+    """Leave out missing, lost, saturated and hot pixels, and a border of zeros."""
+    lit, lost = ~mosaic.has_empty, lost_parts(mosaic, used)
+    likely = lit & (mosaic.peak < mosaic.full_scale)
+    baseline = _rough_baseline(mosaic, used, likely if lost is None else likely & ~lost, FLUORESCENCE)
     signal, size = _signal(mosaic, used, baseline, FLUORESCENCE)
-    valid = _finite(size)
+    valid = _finite(size) if lost is None else _narrowed(_finite(size), ~lost)
     ceiling = min(mosaic.full_scale, clipping_level(mosaic.peak[valid]))
     valid = _narrowed(valid, mosaic.peak < ceiling)
     valid = _narrowed(valid, ~hot_pixels(signal, mosaic, used, FLUORESCENCE))
