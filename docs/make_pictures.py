@@ -9,8 +9,9 @@ from PIL import Image
 
 import dyesplit
 from dyesplit import simulate
-from dyesplit.report import pictures
+from dyesplit.report.brightness import own_limits
 from dyesplit.report.figure import draw_picture
+from dyesplit.report.pictures import Pictures
 from dyesplit.report.preview import Preview
 
 IMAGES = Path(__file__).parent / "images"
@@ -27,10 +28,13 @@ def before_and_after(cells, slide):
     figure.subplots_adjust(0.005, 0.005, 0.995, 0.95, wspace=0.03, hspace=0.12)
     for row, result, title in zip(rows, (cells, slide), ("fluorescence", "stained slide"), strict=True):
         preview = Preview.of(result)
-        before = replace(pictures.before(preview), title=f"Before: {title}")
-        alone = [replace(each, title=f"After: {each.title}", bar=None) for each in pictures.maps(preview)]
-        for axes, picture in zip(row, [before, *alone[:3]], strict=True):
-            draw_picture(axes, picture, preview.scale_bar)
+        pictures = Pictures(preview, own_limits(preview))
+        before = replace(pictures.before(), title=f"Before: {title}")
+        alone = [
+            replace(each, title=f"After: {each.title}", bar=None) for each in map(pictures.map, range(3))
+        ]
+        for axes, picture in zip(row, [before, *alone], strict=True):
+            draw_picture(axes, picture)
     return figure
 
 

@@ -301,7 +301,8 @@ def test_dyes_are_named_by_their_layers_or_by_the_bands_typed(viewer, widget, pr
 
 
 def test_an_absent_dyes_layer_says_so_and_is_hidden(viewer, widget, press):
-    viewer.add_image(CUBE, name="cells")
+    alone = np.random.default_rng(0).poisson(np.multiply.outer(SCENE.spectra[0], SCENE.maps[0]))
+    viewer.add_image(alone + SCENE.baseline[:, None, None], name="cells")
     widget.model = replace(MODEL, components=replace(MODEL.components, present=(True, False)))
     widget.buttons["Apply model"].setEnabled(True)
     press("Apply model")

@@ -3,6 +3,9 @@ from html.parser import HTMLParser
 import pytest
 
 from dyesplit import Model, report
+from dyesplit.report.brightness import own_limits
+from dyesplit.report.pictures import Pictures
+from dyesplit.report.preview import Preview
 
 
 class Page(HTMLParser):
@@ -18,13 +21,22 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attrs)))
 
     def handle_data(self, data):
-        if self.lasttag != "style":
+        if self.lasttag not in ("style", "script"):
             self._words.append(data)
 
 
 @pytest.fixture
 def parse():
     return Page
+
+
+@pytest.fixture
+def pictures_of():
+    def paint(result):
+        preview = Preview.of(result)
+        return Pictures(preview, own_limits(preview))
+
+    return paint
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ import pytest
 
 from dyesplit import Model, report, simulate
 from dyesplit.model.model import Settled
-from dyesplit.report import pictures
-from dyesplit.report.preview import Preview
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -28,12 +26,12 @@ def lacking(true_model, present, is_sure=True):
 
 
 @pytest.mark.parametrize("present", [(True, False, True), (False, False, False)])
-def test_an_absent_dyes_noise_stays_dark(true_model, present):
-    preview = Preview.of(lacking(true_model, present))
-    assert preview.maps[1].max() > 20
-    picture = pictures.maps(preview)[1]
-    assert picture.is_absent and np.quantile(picture.pixels, 0.99) < 30
-    assert picture.title not in dict(pictures.after(preview).key)
+def test_an_absent_dyes_noise_stays_dark(true_model, pictures_of, present):
+    pictures = pictures_of(lacking(true_model, present))
+    assert pictures.preview.maps[1].max() > 20
+    picture = pictures.map(1)
+    assert picture.title.endswith("(absent)") and np.quantile(picture.pixels, 0.99) < 30
+    assert picture.title not in dict(pictures.after().key)
 
 
 @pytest.mark.parametrize("is_sure", [True, False])
@@ -41,12 +39,12 @@ def test_the_page_says_what_is_absent(true_model, written, is_sure):
     result = lacking(true_model, (True, False, True), is_sure)
     page, name = written(result), result.names[1]
     assert "Found 2 dyes" in page.text and f"Absent: {name}." in page.text and f"{name} (absent)" in page.text
-    assert (f"Do not rely on the absence of {name}" in page.text) != is_sure
+    assert (f"{name} ? absent" in page.text) != is_sure
     assert page.entry.status == ("reliable" if is_sure else "doubtful")
 
 
-def test_48_dyes_do_not_add_up_to_white(tmp_path):
+def test_48_dyes_do_not_add_up_to_white(pictures_of, tmp_path):
     maps = np.random.default_rng(0).uniform(0, 100, (48, 24, 24))
     result = Model.from_spectra(np.eye(48), "fluorescence").apply(maps, band_axis=0)
-    assert (pictures.after(Preview.of(result)).pixels.min(axis=2) > 240).mean() < 0.01
+    assert (pictures_of(result).after().pixels.min(axis=2) > 240).mean() < 0.01
     assert report.write_report(result, tmp_path / "page.html").summary.startswith("Found 48 dyes")

@@ -1,11 +1,10 @@
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import asdict, replace
-from html import unescape
+from urllib.request import urlopen
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -37,7 +36,7 @@ def test_the_page_is_self_contained_and_leads_with_the_verdict(cells, true_model
     assert len(links) > 5 and all(link.startswith("data:") for link in links)
     lead = page.text[: page.text.index("Before")]
     assert "Found 3 dyes: DAPI, Alexa Fluor 488 and Alexa Fluor 555." in lead
-    assert "Do not rely on Alexa Fluor 488 without" in lead
+    assert "Alexa Fluor 488: it is never alone." in lead
     assert "Alexa Fluor 488 ! doubtful It is never alone." in page.text
     assert sum(attrs.get("opacity") is not None for _, attrs in page.tags) == 3
     assert page.entry.status == "doubtful"
@@ -54,13 +53,15 @@ def test_a_missing_dye_makes_an_image_doubtful_and_noise_does_not(photons, true_
     scene = simulate.cells(size=100, photons=photons)
     assert written(judged(true_model(scene), True, True, True).apply(scene.image)).entry.status == "reliable"
     entry = written(judged(true_model(scene, slice(2)), True, True).apply(scene.image)).entry
-    assert entry.status == "doubtful" and "may be missing" in entry.summary
+    assert entry.status == "doubtful" and "may hold another dye" in entry.summary
 
 
-def test_a_blank_tile_is_not_a_poor_fit(true_model, written):
+def test_a_blank_tile_has_no_stain(true_model, written):
     scene = simulate.rgb_slide(size=32)
     tinted = np.full((3, 32, 32), scene.baseline[:, None, None] + [[[3]], [[-2]], [[4]]])
-    assert written(true_model(scene).apply(tinted, band_axis=0)).entry.status == "unjudged"
+    assert written(true_model(scene).apply(tinted, band_axis=0)).entry.summary.startswith(
+        "Found no stain. Absent"
+    )
 
 
 def test_what_was_left_out_is_counted(cells, true_model, written):
@@ -70,17 +71,15 @@ def test_what_was_left_out_is_counted(cells, true_model, written):
     image[2], image[0, :3], image[5, -10:] = np.nan, np.nan, 5000
     page = written(model.apply(image))
     assert f"Band 2 ({model.wavelengths[2]:.0f} nm): only noise." in page.text
-    assert "not a number: 3.0%" in page.text and "10.0% of the pixels are saturated" in page.text
+    assert "not a number: 3.0%" in page.text and "saturated: 10.0%" in page.text
     assert "nan" not in page.text.split() and not any("nan" in attrs.get("d", "") for _, attrs in page.tags)
 
 
-def test_a_slide_gives_each_stains_average_optical_density(true_model, written):
+def test_a_slide_gives_the_share_of_light_that_each_stain_absorbs(true_model, written):
     scene = simulate.slide(size=64, bands=8)
     absorbed = 1 - (10 ** -(scene.spectra[:, :, None, None] * scene.maps[:, None])).mean(axis=(1, 2, 3))
-    stated = re.findall(
-        r"Average optical density ([\d.]+)", written(true_model(scene).apply(scene.image)).text
-    )
-    assert list(map(float, stated)) == pytest.approx(absorbed, rel=0.02)
+    stated = re.findall(r"it absorbs ([\d.]+)%", written(true_model(scene).apply(scene.image)).text)
+    assert list(map(float, stated)) == pytest.approx(100 * absorbed, rel=0.02)
 
 
 def test_a_photograph_must_cover_the_same_field(cells, true_model, written):
@@ -97,7 +96,9 @@ def test_names_stay_text(cells, true_model, written, parse, tmp_path):
     report.write_picture(result, tmp_path / "picture.png")
     for each in (page, parse(result._repr_html_()), parse((tmp_path / "index.html").read_text("utf-8"))):
         assert all(name in each.text for name in ODD_NAMES)
-        assert not any(tag in ("script", "i") or "onload" in attrs for tag, attrs in each.tags)
+        assert not any(
+            tag == "i" or "onload" in attrs or (tag, attrs) == ("script", {}) for tag, attrs in each.tags
+        )
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -114,8 +115,9 @@ def test_any_result_has_a_page(written, modality, counts, shape, level):
     model = Model.from_spectra(rng.random((count or 1, bands)), modality, **baseline)
     first = {name: values[:count] for name, values in vars(model.components).items()}
     model = replace(model, components=replace(model.components, **first))
-    page = written(model.apply(level * rng.random((bands, *shape)), band_axis=0))
-    assert ("Found no" in page.text) == (count == 0)
+    result = model.apply(level * rng.random((bands, *shape)), band_axis=0)
+    page = written(result)
+    assert ("Found no" in page.text) != any(result.present)
     assert not re.search(r"\b(nan|inf)\b", page.text)
 
 
@@ -143,26 +145,26 @@ def test_pages_need_no_matplotlib():
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
 
 
-# Frames give exact widths, where a headless window will not go as narrow as a phone.
-PROBE = """<iframe src="page.html" width="360"></iframe>
-<iframe src="page.html" width="1280"></iframe><pre></pre>
-<script>onload = () => document.querySelector("pre").textContent = JSON.stringify([0, 1].map(index => {
-  const page = frames[index].document, [before, after] = page.images;
-  return {overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-          decoded: [...page.images].map(image => image.naturalWidth),
-          beside: before.getBoundingClientRect().top == after.getBoundingClientRect().top};
-}))</script>"""
+def test_ordinary_channels_get_their_crosstalk_and_are_shown_before_and_after(written):
+    model = Model.from_spectra({"GFP": [1, 0.125], "RFP": [0.02, 1]}, "fluorescence", wavelengths=[510, 590])
+    text = written(model.apply(np.random.default_rng(0).uniform(50, 100, (2, 9, 9)), band_axis=0)).text
+    assert "510 nm 590 nm GFP 100.0 12.5 RFP 2.0 100.0" in text
+    assert re.search("510 nm, before.*GFP, after.*590 nm, before.*RFP, after", text)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_a_browser_fits_the_page_to_a_phone_and_a_desktop(cells, true_model, written, tmp_path):
-    written(true_model(cells, names=ODD_NAMES).apply(cells.image))
-    (tmp_path / "probe.html").write_text(PROBE)
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    command = ["chromium", "--headless", "--no-first-run", "--allow-file-access-from-files", "--dump-dom"]
-    command += [f"--disable-{each}" for each in quiet] + [f"--user-data-dir={tmp_path / 'profile'}"]
-    command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    dom = subprocess.check_output([*command, (tmp_path / "probe.html").as_uri()], text=True, timeout=120)
-    phone, desktop = json.loads(unescape(re.search("<pre>(.*)</pre>", dom)[1]))
-    assert phone == {"overflows": False, "decoded": [100] * 6, "beside": False}
-    assert desktop == {"overflows": False, "decoded": [100] * 6, "beside": True}
+def test_a_page_of_noise_stays_within_its_size(monkeypatch, tmp_path):
+    monkeypatch.setattr(report.page, "MOST_BYTES", 10**6)
+    monkeypatch.setattr(report.close_ups, "SIDE", 64)
+    noise = np.random.default_rng(0).uniform(0, 255, (2, 600, 600))
+    report.write_report(
+        Model.from_spectra(np.eye(2), "fluorescence").apply(noise, band_axis=0), tmp_path / "a.html"
+    )
+    assert 4e5 < (tmp_path / "a.html").stat().st_size < 1e6
+
+
+def test_a_chart_is_saved_as_svg_with_its_key(cells, true_model, written):
+    page = written(true_model(cells, names=["<b>&", "DAPI", "染料"]).apply(cells.image.rename("cells")))
+    (link,) = (attrs["href"] for _, attrs in page.tags if attrs.get("download") == "cells Spectra.svg")
+    drawing = ElementTree.fromstring(urlopen(link).read())
+    assert drawing.tag == "{http://www.w3.org/2000/svg}svg"
+    assert {"<b>&", "DAPI", "染料", "Wavelength (nm)"} <= set(drawing.itertext())

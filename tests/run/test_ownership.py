@@ -23,7 +23,7 @@ FORMATS = ["ome.tif", "ome.zarr"]
 def quick_pages(monkeypatch):
     """Pages that only name their model's components, since real ones take most of a run's time."""
 
-    def write_report(result, path, photograph=None):
+    def write_report(result, path, **_):
         path.write_text(",".join(result.names))
         return report.IndexEntry(path.stem, path.name, "unjudged", "")
 

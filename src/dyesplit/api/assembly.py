@@ -21,6 +21,7 @@ from dyesplit.methods.interface import Doubt, Problem, Separation
 from dyesplit.model.components import Components
 from dyesplit.model.instrument import Instrument
 from dyesplit.model.model import Model
+from dyesplit.model.provenance import Steps, baseline_source
 from dyesplit.model.reference import Reference
 from dyesplit.model.result import Result, labelled_result, solve_denoised, solved_arrays
 from dyesplit.sample import Calibration, Sample
@@ -101,8 +102,11 @@ def result_of(
     shape, classes = image.shape[1:], separation.classification
     saw_all = valid.shape == (prod(shape[:-1]), shape[-1])
     classes = classes.reshape(shape) if saw_all and classes is not None else None
+    steps = Steps(baseline_source(request.baseline, image, "image"), is_fitted=True)
     if denoise:
-        return replace(solve_denoised(model, image, mask, request.progress), classification=classes)
+        return replace(
+            solve_denoised(model, image, mask, request.progress), classification=classes, steps=steps
+        )
     maps, flags = solved_arrays(model, image, mask, request.progress)
     if (
         saw_all and separation.maps is not None and not request.solver
@@ -112,11 +116,12 @@ def result_of(
             np.asarray(flags),
             _peaks(separation.spectra).astype(np.float32),
         )
+        steps = replace(steps, has_own_maps=True)
         for target, row in zip(maps, order, strict=True):
             if row < len(peaks):
                 own = separation.maps[row].reshape(shape)
                 np.multiply(own, peaks[row], out=target, where=valid.reshape(shape))
-    return labelled_result(model, image, maps, flags, mask, classes)
+    return replace(labelled_result(model, image, maps, flags, mask, classes), steps=steps)
 
 
 def _kinds(separation: Separation) -> tuple[Kind, ...]:

@@ -15,11 +15,14 @@ from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_names, told_bands
 from dyesplit.inputs.knowledge import checked_count, checked_names
 from dyesplit.methods.interface import Problem
+from dyesplit.model.provenance import Origin
 from dyesplit.sample import Sample
 from dyesplit.vocabulary import Array, kind_named
 
 
-def learn(request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array]) -> Fitted:
+def learn(
+    request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array], images: int = 1
+) -> Fitted:
     """Find the spectra in a sample that has the image's bands. `known` includes those of the controls."""
     problem = _problem(request, image, sample, known)
     request.progress("spectra", 0.0)
@@ -29,7 +32,16 @@ def learn(request: Request, image: xr.DataArray, sample: Sample, known: Mapping[
     shows_glass = problem.is_rgb or (sample.calibration.has_blank and request.modality.blank_is_baseline)
     if request.baseline.values is not None or (shows_glass and separation.maps is None):
         separation = replace(separation, zero=None)
-    return assemble(request, image, sample, problem, separation)
+    fitted, controls = assemble(request, image, sample, problem, separation), tuple(request.controls or ())
+    origin = Origin(
+        images=images,
+        controls=controls,
+        known=tuple(name for name in known if not {name, name.rpartition(" (")[0]} & {*controls}),
+        dyes=tuple(name for name in problem.dyes if name not in known),
+        n_dyes=None if request.n_dyes is None else int(request.n_dyes),
+        is_baseline_given=request.baseline.values is not None,
+    )
+    return fitted._replace(model=replace(fitted.model, origin=origin))
 
 
 def _problem(request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array]) -> Problem:

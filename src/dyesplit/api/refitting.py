@@ -28,7 +28,7 @@ def fit_images(
 ) -> Fitted:
     """Fit images of which the first is already open. `missed` has places to add, by image."""
     sample = sample_all(request, first, images, missed)
-    return learn(request, first, sample, known_spectra(request, first, sample))
+    return learn(request, first, sample, known_spectra(request, first, sample), len(images))
 
 
 def finds_more(refitted: Model, model: Model) -> bool:

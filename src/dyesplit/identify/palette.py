@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from colorsys import hsv_to_rgb
+from collections.abc import Sequence
+from colorsys import hsv_to_rgb, rgb_to_hsv
+from itertools import permutations
 
 import numpy as np
 
@@ -12,19 +14,21 @@ from dyesplit.vocabulary import Array
 
 GREYS = ("#9a9a9a", "#b8a98f", "#7f8fa0")  # for what is not a dye
 
-# From blue to red. Three to seven are Okabe and Ito's, which colour-blind readers can tell apart.
-_BLUE, _SKY, _GREEN, _YELLOW = "#0072b2", "#56b4e9", "#009e73", "#f0e442"
-_ORANGE, _RED, _PURPLE = "#e69f00", "#d55e00", "#cc79a7"
+# From blue to red, such that colour-blind readers can tell them apart. Up to six differ plainly in hue,
+# since a map's brightness varies and a pale blue would pass for a bright dark one.
+_BLUE, _CYAN, _GREEN, _YELLOW = "#3373ff", "#78f5ff", "#00c08a", "#f5d800"
+_ORANGE, _RED, _MAGENTA = "#e67800", "#e83c14", "#ff82f0"
 _BY_COUNT = (
     (),
     ("#2ee66b",),
     ("#2ee66b", "#e040d0"),
-    (_SKY, _YELLOW, _RED),
+    ("#3d8bff", _YELLOW, _RED),
     (_BLUE, _GREEN, _YELLOW, _RED),
-    (_BLUE, _SKY, _GREEN, _YELLOW, _RED),
-    (_BLUE, _SKY, _GREEN, _YELLOW, _RED, _PURPLE),
-    (_BLUE, _SKY, _GREEN, _YELLOW, _ORANGE, _RED, _PURPLE),
+    (_BLUE, _GREEN, _YELLOW, _RED, _MAGENTA),
+    (_BLUE, _CYAN, _GREEN, _YELLOW, _RED, _MAGENTA),
+    (_BLUE, _CYAN, _GREEN, _YELLOW, _ORANGE, "#c81e32", "#d296ff"),
 )
+_FOR_STAINS = (_BLUE, "#ff5aa0", _ORANGE, _GREEN, _CYAN, _YELLOW)
 _MORE = ("#aa3377", "#7755dd", "#99ddcc", "#999933", "#ffccbb")
 
 
@@ -46,3 +50,20 @@ def stain_colour(spectrum: Array, bands: Bands) -> str:
     around = RGB_NM[:, None] + ([0] if bands.is_rgb else [-25, 0, 25])
     density = np.interp(around, bands.nm[order], spectrum[order].clip(0)).mean(axis=1)
     return "#" + bytes((255 * 10 ** (-0.6 * density / (density.max() or 1))).astype(np.uint8)).hex()
+
+
+def distinct_stain_colours(colours: Sequence[str]) -> list[str]:
+    """For each stain's own colour a vivid one of similar hue, no two alike, to show its amount on black."""
+    if len(colours) > len(_FOR_STAINS):
+        return fluorophore_colours(len(colours))
+    own = list(map(_hue, colours))
+    hues = {colour: _hue(colour) for colour in _FOR_STAINS}
+
+    def distance(chosen: tuple[str, ...]) -> float:
+        return sum(((hues[each] - hue + 0.5) % 1 - 0.5) ** 2 for each, hue in zip(chosen, own, strict=True))
+
+    return list(min(permutations(_FOR_STAINS, len(colours)), key=distance))
+
+
+def _hue(colour: str) -> float:
+    return rgb_to_hsv(*bytes.fromhex(colour[1:]))[0]

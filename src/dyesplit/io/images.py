@@ -117,6 +117,8 @@ def read(
             image.coords["wavelength"] = ("band", checked_wavelengths(wavelengths, len(image)))
     image.name = image_name(path)
     image.attrs |= {"source": str(path), "series": series, "series_count": len(held)}
+    if bands is not None:
+        image.attrs["bands_read"] = tuple(map(int, bands))
     return image
 
 

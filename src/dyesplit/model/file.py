@@ -18,6 +18,7 @@ from dyesplit.identify.verdict import Verdict
 from dyesplit.io.write import write_text
 from dyesplit.maps import SOLVERS
 from dyesplit.modality import MODALITIES
+from dyesplit.model.provenance import Origin
 from dyesplit.model.reference import Reference
 from dyesplit.vocabulary import Array, Kind
 
@@ -28,7 +29,7 @@ PER_COMPONENT = ("names", "kinds", "colours", "candidates", "signed", "present",
 KEYS = (
     *("modality", "spectra", "names", "kinds", "colours", "candidates", "signed", "weights", "baseline"),
     *("blank", "has_blank", "gain", "read", "ceiling", "excluded", "wavelengths", "excitation", "is_rgb"),
-    *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names"),
+    *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names", "origin"),
     *("border", "shifts", "exposure", "exposure_ratio", "is_baseline_known", "reference"),
     "qupath_units",
 )
@@ -39,6 +40,7 @@ def save(values: Mapping[str, Any], path: str | PathLike[str]) -> None:
     content = {"format": "dyesplit model", "format_version": FORMAT_VERSION, "dyesplit_version": __version__}
     content |= {**values, "verdicts": [asdict(verdict) for verdict in values["verdicts"]]}
     content["reference"] = values["reference"] and asdict(values["reference"])
+    content["origin"] = values["origin"].saved()
     lines = (
         f" {json.dumps(key)}: {json.dumps(_plain(value), allow_nan=False)}" for key, value in content.items()
     )
@@ -91,6 +93,7 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
         **{key: tuple(map(str, content[key])) for key in ("names", "kinds", "colours", "notes")},
         **{key: str(content[key]) for key in ("modality", "solver", "method")},
         "spectra": _floats(content["spectra"]) if content["spectra"] else np.zeros((0, shape[1])),
+        "origin": Origin.loaded(content.get("origin") or {"version": content["dyesplit_version"]}),
         "candidates": tuple(tuple(map(str, names)) for names in content["candidates"]),
         "signed": np.array(content["signed"], bool).ravel(),
         "present": tuple(map(bool, content["present"])),

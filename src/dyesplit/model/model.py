@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from dyesplit.model import file as model_file
 from dyesplit.model.components import Components
 from dyesplit.model.crosstalk import crosstalk_table
 from dyesplit.model.instrument import Instrument
+from dyesplit.model.provenance import Origin, Steps, baseline_source
 from dyesplit.model.reference import Reference
 from dyesplit.model.result import Result, solve, solve_denoised
 from dyesplit.sample.calibration import NO_BACKGROUND, NO_GLASS
@@ -72,6 +74,8 @@ class Model:
         The relative strengths of the sample's principal directions, in falling order.
     notes : tuple of str
         Sentences on bands that were left out, or on another offset or white level.
+    origin : Origin, optional
+        What it was fitted to and what the user said, for the report's methods text.
     judge : callable, optional
         Works out `verdicts` when they are first wanted.
     exposure_ratio : ndarray of shape (band,), optional
@@ -100,6 +104,7 @@ class Model:
     exposure_ratio: Array | None = None
     qupath_units: bool = False
     summarise: Callable[[], Reference | None] | None = None
+    origin: Origin = Origin()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def from_spectra(
@@ -198,7 +203,8 @@ class Model:
         model = cls.from_spectra(vectors, "brightfield", solver=solver, white=white)
         signed = np.array(model.names) == RESIDUAL
         kinds: tuple[Kind, ...] = tuple("artifact" if each else "dye" for each in signed)
-        return replace(model, components=replace(model.components, kinds=kinds, signed=signed), notes=(note,))
+        components = replace(model.components, kinds=kinds, signed=signed)
+        return replace(model, components=components, notes=(note,), origin=Origin(source=note))
 
     def in_qupath_units(self, solver: str = "least-squares") -> Model:
         """This model with the amounts that QuPath gives for the same vectors and white level.
@@ -481,9 +487,11 @@ class Model:
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
         model = self.adapted_to(image, given.per_band(len(image)))
         image = aligned(given.flat_fielded(image, model.ceiling), model.instrument.alignment)
-        return (solve_denoised if denoise else solve)(
+        result = (solve_denoised if denoise else solve)(
             model, image, checked_mask(mask, image), progress or silent
         )
+        source = baseline_source(given, image, "model" if model.baseline is self.baseline else "image")
+        return replace(result, steps=Steps(source))
 
     @single_threaded_blas()
     def adapted_to(self, image: xr.DataArray, baseline: Array | None = None) -> Model:
@@ -577,6 +585,7 @@ class Model:
         ('green', 'red')
         """
         saved = model_file.load(path)
+        saved["origin"] = replace(saved["origin"], file=Path(path).name)
         components = Components(**{each.name: saved.pop(each.name) for each in fields(Components)})
         instrument = Instrument(**{each.name: saved.pop(each.name) for each in fields(Instrument)})
         judge, summarise = Settled(saved.pop("verdicts")), Settled(saved.pop("reference"))

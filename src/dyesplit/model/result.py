@@ -26,6 +26,7 @@ from dyesplit.modality.colour import guessed_wavelengths, lamp_spectrum, true_co
 from dyesplit.modality.density import average_optical_density
 from dyesplit.model.findings import Findings
 from dyesplit.model.measuring import Measurement, with_own_noise
+from dyesplit.model.provenance import Steps
 from dyesplit.model.review import Review
 from dyesplit.sample.masks import narrowed_mask
 from dyesplit.stream.blockwise import maps_and_flags, per_band
@@ -68,6 +69,8 @@ class Result:
         From `tbcr`: 0 outside the body, 1 background, 2 target.
     denoised : bool, default False
         Whether noise was taken out of the maps.
+    steps : Steps, optional
+        What else was done to the image, for the report's methods text.
 
     Examples
     --------
@@ -88,6 +91,7 @@ class Result:
     mask: Array | None = None  # (y, x), as the user gave it
     classification: Array | None = None  # from tbcr: 0 outside the body, 1 background, 2 target
     denoised: bool = False
+    steps: Steps = Steps()  # noqa: RUF009 (it is frozen)
 
     @property
     def spectra(self) -> xr.DataArray:
@@ -335,7 +339,7 @@ class Result:
             mask = narrowed_mask(mask, plane.get("y", slice(None)), plane.get("x", slice(None)))
         if classes is not None:
             classes = xr.Variable(self.flags.dims, classes).isel(indexers).values
-        return Result(self.model, image, maps, flags, mask, classes, self.denoised)
+        return Result(self.model, image, maps, flags, mask, classes, self.denoised, self.steps)
 
     def save(
         self,
@@ -398,8 +402,17 @@ class Result:
             for path in crosstalk:
                 write_crosstalk(drafts / path.name, self.model.crosstalk)
 
-    def plot(self) -> Figure:
-        """The spectra and maps in one figure.
+    def plot(self, components: Selection = None, *, limits: Any = None) -> Figure:
+        """The image before and after, the spectra and the maps in one figure.
+
+        Parameters
+        ----------
+        components : int, str, or a sequence of them, optional
+            Indices or names of those to show, in any letter case. By default all have a map, and the dyes
+            that are present make up the picture after.
+        limits : float, (low, high), or mapping of names to these, optional
+            The amounts, in `units`, that are shown darkest and brightest. One number is from 0. Give the same
+            for images that are to be compared.
 
         Returns
         -------
@@ -412,13 +425,13 @@ class Result:
         >>> from dyesplit import Model
         >>> model = Model.from_spectra({"green": [1, 0.5, 0], "red": [0, 0.5, 1]}, "fluorescence")
         >>> result = model.apply(np.ones((3, 4, 5)) * np.reshape([10, 15, 20], (3, 1, 1)), band_axis=0)
-        >>> figure = result.plot()
+        >>> figure = result.plot("red", limits=50)
         >>> from matplotlib import pyplot
         >>> pyplot.close(figure)
         """
         from dyesplit import report
 
-        return report.plot(self)
+        return report.plot(self, components, limits=limits)
 
     def _repr_html_(self) -> str:
         from dyesplit import report
@@ -489,6 +502,11 @@ def write_result(
             image=result.image if is_judged else None,
             on_chunk=lambda chunk: (review(chunk), on_chunk(chunk)),
         )
+
+
+def rows_named(result: Result, components: Selection) -> list[int]:
+    """The rows of components that are given by index or name."""
+    return result._rows(components)
 
 
 def start_measuring(result: Result, **options: Any) -> Measurement:

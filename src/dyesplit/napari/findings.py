@@ -32,7 +32,7 @@ class Findings(QWidget):
 
     def present(self, outcome: Outcome) -> None:
         model, judgement = outcome.result.model, outcome.judgement
-        chart = charts.spectra_chart(model)
+        chart = charts.spectra_chart(outcome.judged, model.colours)
         self.canvas.figure.clear()
         axes = self.canvas.figure.add_axes((0.16, 0.22, 0.78, 0.75))
         draw_chart(axes, chart)
@@ -43,12 +43,12 @@ class Findings(QWidget):
             axis.label.set_fontsize(8)
         self.canvas.draw_idle()  # type: ignore[no-untyped-call]
 
-        opinion = " ".join([*judgement.concerns, judgement.conclusion])
+        opinion = " ".join([*(concern.text for concern in judgement.concerns), judgement.conclusion])
         self.summary.setText(f"<b>{escape(judgement.found)}</b> {escape(opinion)}")
         rows = [
             f'<span style="color: {line.colour}">■</span> <b>{escape(model.names[index])}</b>'
-            + f" ({wording.trust(model, index)})" * (model.kinds[index] != "artifact")
-            + f": {escape(wording.about_component(model, index))}"
+            + f" ({wording.trust(outcome.judged, index)})" * (model.kinds[index] != "artifact")
+            + f": {escape(wording.about_component(outcome.judged, index))}"
             for index, line in enumerate(chart.lines)
         ]
         rows += map(escape, outcome.result.notes)

@@ -20,6 +20,7 @@ from dyesplit.napari.lazy import pyramid, watched
 from dyesplit.napari.regions import Patch, control
 from dyesplit.napari.source import Source
 from dyesplit.report import pictures, wording, write_report
+from dyesplit.report.brightness import own_limits
 from dyesplit.report.preview import Preview
 from dyesplit.vocabulary import Progress, silent
 
@@ -33,6 +34,7 @@ class Outcome:
     levels: list[Result]  # largest first; the last has its maps in memory, unless it is a long stack
     bars: list[pictures.ColourBar]
     judgement: wording.Judgement
+    judged: Result  # the level that the judgement is of
 
 
 def separate(
@@ -82,6 +84,5 @@ def _outcome(source: Source, result: Result, stored: Sequence[xr.DataArray], pro
         levels[-1] = replace(overview, maps=maps)
     progress("verdicts", 0.0)
     preview = Preview.of(overview)
-    bars = [picture.bar for picture in pictures.maps(preview) if picture.bar]
-    result.model.verdicts  # noqa: B018  # worked out on first use, which must not be on the UI thread
-    return Outcome(source, result, levels, bars, wording.judge(preview))
+    bars = pictures.Pictures(preview, own_limits(preview)).bars
+    return Outcome(source, result, levels, bars, wording.judge(preview), overview)

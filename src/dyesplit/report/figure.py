@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from warnings import catch_warnings
 
+import numpy as np
+
 from dyesplit.caches import keep_font_cache
+from dyesplit.errors import InputError
 from dyesplit.io.write import atomic
-from dyesplit.report import charts, pictures, wording
+from dyesplit.model.result import Result, Selection, rows_named
+from dyesplit.report import charts, wording
+from dyesplit.report.brightness import own_limits
+from dyesplit.report.pictures import Picture, Pictures
 from dyesplit.report.preview import Preview
-from dyesplit.report.scales import ScaleBar, brief
+from dyesplit.report.scales import brief, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from dyesplit.model.result import Result
 
 keep_font_cache()  # before Matplotlib is imported
 
@@ -27,13 +33,15 @@ MANY = 16  # components; more get twice the columns, and no legend, since their 
 STYLE: dict[Any, Any] = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "axes.titlesize": 10}
 
 
-def plot(result: Result) -> Figure:
+def plot(result: Result, components: Selection = None, *, limits: Any = None) -> Figure:
     """Before, after and the spectra in one row, and each map below, on a new pyplot figure.
 
     Parameters
     ----------
     result : Result
         A large image is reduced, and a stack shows one plane.
+    components, limits : optional
+        As in `Result.plot`.
 
     Returns
     -------
@@ -52,8 +60,9 @@ def plot(result: Result) -> Figure:
     """
     from matplotlib import pyplot
 
-    preview = Preview.of(result)
-    return _draw(pyplot.figure(figsize=_inches(preview)), preview)
+    rows = None if components is None else rows_named(result, components)
+    ranges = _checked_limits(limits, result, range(len(result.names)) if rows is None else rows)
+    return _draw(pyplot.figure(), Preview.of(result), rows, ranges)
 
 
 def write_picture(result: Result, path: str | Path) -> None:
@@ -76,47 +85,73 @@ def write_picture(result: Result, path: str | Path) -> None:
     """
     from matplotlib.figure import Figure
 
-    preview = Preview.of(result)
-    figure = _draw(Figure(_inches(preview)), preview)
+    figure = _draw(Figure(), Preview.of(result), None, {})
     # A name's letters may not be in the font, which costs only boxes in their place.
     with atomic(path) as draft, catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(draft, format="png", dpi=110, pil_kwargs={"compress_level": 2})
 
 
-def _grid(preview: Preview) -> tuple[int, int]:
-    columns = COLUMNS if len(preview.maps) <= MANY else 2 * COLUMNS
-    return 1 + ceil(len(preview.maps) / columns), columns
+def _checked_limits(limits: Any, result: Result, rows: Sequence[int]) -> dict[int, tuple[float, float]]:
+    """By row, the amounts that are shown darkest and brightest."""
+    if limits is None:
+        return {}
+    if isinstance(limits, Mapping):
+        given = dict(zip(rows_named(result, list(limits)), limits.values(), strict=True))
+    else:
+        given = dict.fromkeys(rows, limits)
+    ranges = {}
+    for row, limit in given.items():
+        try:
+            low, high = map(float, limit if np.ndim(limit) else (0, limit))
+        except (TypeError, ValueError):
+            low = high = np.nan
+        if not -np.inf < low < high < np.inf:
+            raise InputError(
+                f"cannot use the limit {limit!r}; give a level above 0, or (low, high) with low below high"
+            )
+        ranges[row] = low, high
+    return ranges
 
 
-def _inches(preview: Preview) -> tuple[float, float]:
-    rows, columns = _grid(preview)
-    return 3.0 * columns, 3.45 * rows
-
-
-def _draw(figure: Figure, preview: Preview) -> Figure:
+def _draw(
+    figure: Figure, preview: Preview, rows: list[int] | None, ranges: Mapping[int, tuple[float, float]]
+) -> Figure:
     from matplotlib import rc_context
 
-    rows, columns = _grid(preview)
-    margins = {"left": 0.02, "right": 0.98, "top": 1 - 0.1 / rows, "bottom": 0.14 / rows}
-    grid = figure.add_gridspec(rows, columns, hspace=0.35, wspace=0.08, **margins)
+    result, own = preview.result, own_limits(preview)
+    highs = [ranges[row][1] if row in ranges else high for row, high in enumerate(own.maps)]
+    pictures = Pictures(
+        preview, own._replace(maps=highs), lows={row: low for row, (low, _) in ranges.items()}
+    )
+    shown = range(len(preview.maps)) if rows is None else rows
+    columns = COLUMNS if len(shown) <= MANY else 2 * COLUMNS
+    lines = 1 + ceil(len(shown) / columns)
+    figure.set_size_inches(3.0 * columns, 3.45 * lines)
+    margins = {"left": 0.02, "right": 0.98, "top": 1 - 0.1 / lines, "bottom": 0.14 / lines}
+    grid = figure.add_gridspec(lines, columns, hspace=0.35, wspace=0.08, **margins)
     with rc_context(STYLE):
-        for column, picture in enumerate([pictures.before(preview), pictures.after(preview)]):
-            draw_picture(figure.add_subplot(grid[0, column]), picture, preview.scale_bar)
-        wide = grid[0, 2:].subgridspec(1, 3, width_ratios=[1, 8, 5], wspace=0)
-        draw_chart(figure.add_subplot(wide[1]), charts.spectra_chart(preview.model))
-        for index, picture in enumerate(pictures.maps(preview)):
-            trust = wording.trust(preview.model, index)
-            is_remarked = preview.model.kinds[index] == "dye" and trust not in ("reliable", "unjudged")
-            axes = figure.add_subplot(grid[divmod(columns + index, columns)])
-            draw_picture(axes, picture, preview.scale_bar, f" ({trust})" * is_remarked)
+        for column, picture in enumerate([pictures.before(rows), pictures.after(rows)]):
+            draw_picture(figure.add_subplot(grid[0, column]), picture)
+        spectra = charts.spectra_chart(result, pictures.colours, rows)
+        room = [5, 1] if spectra.is_slanted else [1, 0.001]
+        wide = grid[0, 2:].subgridspec(2, 3, width_ratios=[1, 8, 5], height_ratios=room, wspace=0, hspace=0)
+        draw_chart(figure.add_subplot(wide[0, 1]), spectra)
+        for place, row in enumerate(shown):
+            trust = wording.trust(result, row)
+            is_remarked = result.kinds[row] == "dye" and trust not in ("reliable", "unjudged")
+            axes = figure.add_subplot(grid[divmod(columns + place, columns)])
+            draw_picture(
+                axes, replace(pictures.map(row), title=result.names[row]), f" ({trust})" * is_remarked
+            )
     return figure
 
 
 def _short(name: str) -> str:
-    return name if len(name) <= 24 else name[:23] + "…"
+    return shortened(name, 24)
 
 
-def draw_picture(axes: Axes, picture: pictures.Picture, bar: ScaleBar, remark: str = "") -> None:
+def draw_picture(axes: Axes, picture: Picture, remark: str = "") -> None:
+    bar = picture.scale_bar
     axes.imshow(picture.pixels)
     axes.set_axis_off()
     axes.set_title(_short(picture.title) + remark, y=1)
@@ -156,7 +191,10 @@ def draw_chart(axes: Axes, chart: charts.Chart) -> None:
         axes.plot(chart.x, line.y, color=line.colour, linestyle=(0, line.dashes), marker="." * chart.marked)
         if line.band:
             axes.fill_between(chart.x, *line.band, color=line.colour, alpha=0.2, linewidth=0)
-    axes.set_xticks(list(chart.x_ticks), list(chart.x_ticks.values()))
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if chart.is_slanted else {}
+    )
+    axes.set_xticks(list(chart.x_ticks), list(chart.x_ticks.values()), **slant)
     axes.set_yticks(list(chart.y_ticks), list(chart.y_ticks.values()))
     axes.set(xlim=chart.x_range, ylim=chart.y_range, xlabel=chart.x_label, ylabel=chart.y_label)
     axes.spines[["top", "right"]].set_visible(False)

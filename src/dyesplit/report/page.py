@@ -1,107 +1,63 @@
-"""The HTML pages. Each is one file that needs no network and runs no script."""
+"""An image's page, which is one file that needs no network and can be read with scripts off."""
 
 from __future__ import annotations
 
-from base64 import b64encode
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cache
+import re
+from dataclasses import replace
+from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import imagecodecs
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dyesplit.io import read_plane
 from dyesplit.io.write import write_text
 from dyesplit.modality.density import average_optical_density
-from dyesplit.report import charts, pictures, record, wording
-from dyesplit.report.preview import Preview
-from dyesplit.report.scales import brief
-from dyesplit.report.svg import Frame
+from dyesplit.model.curves import Curves, curves_in_memory
+from dyesplit.report import charts, record, viewer, wording
+from dyesplit.report.advice import Command, advice_on
+from dyesplit.report.brightness import own_limits
+from dyesplit.report.channels import has_channels, own_channels
+from dyesplit.report.close_ups import close_ups
+from dyesplit.report.context import Context, Neighbours
+from dyesplit.report.index import IndexEntry
+from dyesplit.report.methods_text import methods_text
+from dyesplit.report.photograph import checked_photograph, dimmed, grey_backdrop
+from dyesplit.report.pictures import Pictures
+from dyesplit.report.preview import Preview, usual_step
+from dyesplit.report.rendering import jpeg_uri, render
 from dyesplit.vocabulary import Array
 
 if TYPE_CHECKING:
     from dyesplit.model.result import Result
 
-STATUSES = ("failed", "doubtful", "unjudged", "reliable")
-LOSSLESS_PIXELS, THUMBNAIL = 96 * 96, 72
-
-
-@dataclass(frozen=True)
-class IndexEntry:
-    """One image of a batch's index, as plain data.
-
-    Parameters
-    ----------
-    name : str
-        The image's name.
-    page : str
-        Its page's path, relative to the index.
-    status : {"failed", "doubtful", "unjudged", "reliable"}
-        The verdict on the whole image.
-    summary : str
-        What was found, or what is wrong.
-    misfit : float
-        The pattern that is left in the residual, as a share of the signal.
-    thumbnail : str
-        A small picture, as a data URI.
-
-    Examples
-    --------
-    >>> from dyesplit import report
-    >>> report.IndexEntry("a.tif", "a.html", "reliable", "Found 2 dyes.").misfit
-    0.0
-    """
-
-    name: str
-    page: str
-    status: str
-    summary: str
-    misfit: float = 0.0
-    thumbnail: str = ""
-
-    @classmethod
-    def failed(cls, name: str, message: str) -> IndexEntry:
-        """The entry of an image that has no page.
-
-        Parameters
-        ----------
-        name : str
-            The image's name.
-        message : str
-            Why it failed.
-
-        Returns
-        -------
-        IndexEntry
-            Such entries are listed first.
-
-        Examples
-        --------
-        >>> from dyesplit import report
-        >>> entry = report.IndexEntry.failed("b.tif", "the file is cut short")
-        >>> entry.status
-        'failed'
-        """
-        return cls(name, "", "failed", message)
+MOST_BYTES = 10**7  # of a page
+# An image is held whole if it is within these: its pixels; those times its bands; and those times its planes.
+MOST_PIXELS, MOST_BAND_VALUES, MOST_PLANE_VALUES = 2_400_000, 2**25, 9 * 2**20
+CARD = 512  # pixels across a map's picture, which shows only with scripts off
+CARD_PIXELS = 2**21  # of all those pictures together
+THUMBNAIL = 128
+ABSORBED_PIXELS = 2**16  # from which a stain's absorbed share is taken
 
 
 def write_report(
-    result: Result, path: str | Path, *, photograph: str | Path | Array | None = None
+    result: Result,
+    path: str | Path,
+    *,
+    photograph: str | Path | Array | None = None,
+    context: Context | None = None,
 ) -> IndexEntry:
     """Write one image's page, as a single HTML file.
 
     Parameters
     ----------
     result : Result
-        A large image is reduced, and a stack shows one plane.
+        A large image is reduced, with close-ups, and a stack shows one plane.
     path : str or path
         The file to write.
     photograph : path, or ndarray of shape (y, x) or (y, x, 3), optional
         A picture of the same field, at any resolution, to lay the dyes over.
+    context : Context, optional
+        From `run_batch`: the batch's colour scales, the neighbouring pages and the command.
 
     Returns
     -------
@@ -117,67 +73,23 @@ def write_report(
     >>> report.write_report(result, "cells.html").page
     'cells.html'
     """
-    preview, path = Preview.of(result), Path(path)
-    if isinstance(photograph, str | Path):
-        photograph = read_plane(photograph, use_palette=True)
-    model, title = preview.model, str(result.image.name or path.stem)
-    before, after, judgement = pictures.before(preview), pictures.after(preview), wording.judge(preview)
-    page = _render(
-        "report.html",
-        preview=preview,
-        model=model,
-        title=title,
-        description=record.description(result),
-        judgement=judgement,
-        notes=result.notes,
-        before=before,
-        after=after,
-        maps=pictures.maps(preview),
-        densities=average_optical_density(model.spectra_as_exposed, preview.maps[:, preview.sound])
-        if model.modality.is_density
-        else None,
-        overlays=[] if photograph is None else pictures.overlays(preview, np.asarray(photograph)),
-        spectra=charts.spectra_chart(model),
-        scree=charts.scree_chart(model),
-        classification=pictures.classification(preview),
-        about_residual=wording.about_residual(preview),
-        residual=pictures.residual(preview),
-        residual_by_band=charts.residual_chart(model, preview.residual, preview.sound.sum()),
-        left_out=wording.left_out(preview),
-        flagged=pictures.flagged(preview, before),
-        methods=record.methods_sentence(model),
-        settings=record.settings(model),
-    )
+    path, context = Path(path), context or Context()
+    context = replace(context, curves=context.curves or curves_in_memory(result))
+    grey = None if photograph is None else dimmed(checked_photograph(photograph, result.flags.shape))
+    step = _first_step(result)
+    while True:  # noise and texture compress badly, which shows only afterwards
+        page, entry = _page(Preview.of(result, step), path, grey, context)
+        if len(page) < 0.98 * MOST_BYTES or step >= max(result.flags.shape[-2:]):
+            break
+        step = ceil(step * (len(page) / (0.9 * MOST_BYTES)) ** 0.5)
     write_text(path, page)
-    step = -(-max(preview.flags.shape) // THUMBNAIL)
-    thumbnail = (before if model.modality.has_true_colour else after).pixels[::step, ::step]
-    summary = " ".join(judgement.concerns or [judgement.found])
-    return IndexEntry(title, path.name, judgement.status, summary, preview.misfit, _jpeg(thumbnail))
+    return entry
 
 
-def write_index(path: str | Path, entries: Iterable[IndexEntry]) -> None:
-    """Write a batch's index: failures, then doubtful images with the worst fit first, then the rest.
-
-    Parameters
-    ----------
-    path : str or path
-        The HTML file to write, beside the images' pages.
-    entries : iterable of IndexEntry
-        One for each image.
-
-    Examples
-    --------
-    >>> from dyesplit import report
-    >>> entry = report.IndexEntry.failed("b.tif", "the file is cut short")
-    >>> report.write_index("index.html", [entry])
-    """
-    ranked = sorted(
-        entries, key=lambda each: (STATUSES.index(each.status), -each.misfit * (each.status == "doubtful"))
-    )
-    counts = Counter(entry.status.replace("unjudged", "not judged") for entry in ranked)
-    tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-    write_text(
-        path, _render("index.html", title=wording.counted(len(ranked), "image"), tally=tally, entries=ranked)
+def relinked(page: str, neighbours: Neighbours) -> str:
+    """A page that `write_report` wrote, with other links."""
+    return re.sub(
+        "<nav>.*?</nav>", lambda _: render("links.html", neighbours=neighbours), page, count=1, flags=re.S
     )
 
 
@@ -204,47 +116,120 @@ def notebook_html(result: Result) -> str:
     True
     """
     preview = Preview.of(result)
-    return _render(
-        "notebook.html",
-        preview=preview,
-        model=preview.model,
-        judgement=wording.judge(preview),
-        notes=result.notes,
-        before=pictures.before(preview),
-        after=pictures.after(preview),
-        spectra=charts.spectra_chart(preview.model),
+    return render("notebook.html", **_summary(Pictures(preview, own_limits(preview)), None))
+
+
+def _first_step(result: Result) -> int:
+    height, width = result.flags.shape[-2:]
+    pixels, planes = height * width, len(result.names) + len(own_channels(result.model))
+    if pixels <= min(MOST_PIXELS, MOST_BAND_VALUES / len(result.image), MOST_PLANE_VALUES / max(planes, 1)):
+        return 1
+    return max(usual_step(result), ceil((2 * pixels * planes / MOST_PLANE_VALUES) ** 0.5))
+
+
+def _summary(pictures: Pictures, command: Command | None) -> dict[str, Any]:
+    preview, judgement = pictures.preview, wording.judge(pictures.preview)
+    return {
+        "preview": preview,
+        "result": preview.result,
+        "model": preview.model,
+        "colours": pictures.colours,
+        "judgement": judgement,
+        "advice": advice_on(judgement.concerns, preview.result, command),
+        "before": pictures.before(),
+        "after": pictures.after(),
+        "spectra": charts.spectra_chart(preview.result, pictures.colours),
+    }
+
+
+def _page(preview: Preview, path: Path, photograph: Array | None, context: Context) -> tuple[str, IndexEntry]:
+    result, model, signal = preview.result, preview.model, preview.signal
+    title, limits = str(result.image.name or path.stem), context.limits or own_limits(preview)
+    whole, count = Pictures(preview, limits), len(model.names) + len(preview.channels)
+    cards = replace(whole, longest=min(CARD, int((CARD_PIXELS / max(count, 1)) ** 0.5)))
+    near = {name: replace(whole, preview=part) for name, part in close_ups(preview, limits).items()}
+    summary, parts, is_flagged = _summary(whole, context.command), {"": whole, **near}, preview.flags.any()
+    hidden = [
+        (number, name, picture)
+        for number, part in enumerate(near.values(), 1)
+        for name, picture in (
+            ("residual", part.residual(whole.residual_bar)),
+            ("classification", part.classification()),
+            ("flagged", part.flagged() if is_flagged else None),
+        )
+        if picture
+    ]
+    page = render(
+        "report.html",
+        **summary,
+        **_time_course(context.curves, whole),
+        title=title,
+        neighbours=context.neighbours,
+        description=record.description(result),
+        is_common=context.limits is not None,
+        close_ups={name: (part.before(), part.after()) for name, part in near.items()},
+        crosstalk=model.crosstalk if has_channels(model) and model.names else None,
+        channels={row: cards.channel(row) for row in preview.channels},
+        maps=[cards.map(row) for row in range(len(model.names))],
+        absorbed=_absorbed(preview) if model.modality.is_density else None,
+        overlays=[] if photograph is None else [cards.overlay(row, photograph) for row in preview.dyes],
+        scree=charts.scree_chart(model),
+        classification=whole.classification(),
+        about_residual=wording.about_residual(preview),
+        residual=whole.residual(whole.residual_bar),
+        residual_by_band=charts.residual_chart(model, signal.band_rms, signal.band_mean),
+        left_out=wording.left_out(preview),
+        flagged=whole.flagged() if is_flagged else None,
+        methods=methods_text(result, is_common=context.limits is not None),
+        settings=record.settings(result),
+        viewer=viewer.description(parts),
+        planes=[
+            viewer.planes_of(part, None if photograph is None else grey_backdrop(photograph, part.preview))
+            for part in parts.values()
+        ],
+        hidden=hidden,
+    )
+    judgement, is_stained = summary["judgement"], model.modality.has_true_colour
+    dyes = [row for row, kind in enumerate(model.kinds) if kind == "dye"]
+    details = {
+        "scales": {model.names[row]: [whole.colours[row], limits.maps[row], model.units] for row in dyes},
+        "is_stained": is_stained,
+        "limits": context.limits,
+        "neighbours": context.neighbours,
+        "curves": context.curves,
+    }
+    reasons = " ".join([judgement.found, *(concern.text for concern in judgement.concerns)])
+    thumbnail = _thumbnail(summary["before" if is_stained else "after"].pixels)
+    return page, IndexEntry(title, path.name, judgement.status, reasons, preview.misfit, thumbnail, details)
+
+
+def _absorbed(preview: Preview) -> Array:
+    every = slice(None, None, ceil((preview.flags.size / ABSORBED_PIXELS) ** 0.5))
+    maps, model = preview.maps[:, every, every], preview.model
+    return average_optical_density(
+        model.spectra_as_exposed[:, model.used], maps[:, preview.flags[every, every] == 0]
     )
 
 
-def _jpeg(pixels: Array) -> str:
-    encoded = imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), level=88, subsampling="444")
-    return "data:image/jpeg;base64," + b64encode(encoded).decode()
-
-
-def _data_uri(pixels: Array, exact: bool) -> str:
-    if not exact and pixels[..., 0].size > LOSSLESS_PIXELS:
-        return _jpeg(pixels)
-    return (
-        "data:image/png;base64,"
-        + b64encode(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1)).decode()
+def _time_course(curves: Curves | None, pictures: Pictures) -> dict[str, Any]:
+    if curves is None:
+        return {"curves": None}
+    lines = [
+        charts.Line(pictures.name(row), np.array(means, float), pictures.colours[row])
+        for row, means in enumerate(curves.means.values())
+    ]
+    source = (
+        "The means of summary.csv."
+        if curves.is_measured
+        else "The maps' means. For a table, measure per t (--per t)."
     )
+    return {
+        "curves": charts.time_chart(lines, curves.seconds, pictures.preview.model.units),
+        "curves_source": source,
+    }
 
 
-@cache
-def _templates() -> Environment:
-    loader = PackageLoader("dyesplit.report")
-    templates = Environment(
-        loader=loader,
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    templates.filters.update(brief=brief, data_uri=_data_uri, sentence=wording.sentence)
-    templates.globals.update(Frame=Frame, trust=wording.trust, about_component=wording.about_component)
-    return templates
+def _thumbnail(pixels: Array) -> str:
+    from PIL import Image
 
-
-def _render(template: str, **values: object) -> str:
-    return _templates().get_template(template).render(values)
+    return jpeg_uri(np.asarray(Image.fromarray(pixels).reduce(ceil(max(pixels.shape[:2]) / THUMBNAIL))))

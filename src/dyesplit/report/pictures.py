@@ -1,23 +1,30 @@
-"""A result's pictures as 8-bit colour, for the page and for `plot` alike."""
+"""A result's pictures as 8-bit colour, for the page and for `plot` alike. Brightness is linear in amount."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import ceil
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from dyesplit.errors import InputError
-from dyesplit.identify.palette import fluorophore_colours
+from dyesplit.identify.palette import distinct_stain_colours
 from dyesplit.maps import Flag
-from dyesplit.modality.colour import guessed_wavelengths, true_colour
-from dyesplit.report.preview import Preview, resized
-from dyesplit.report.scales import rgb_from_hex
+from dyesplit.report.bands import seen_through
+from dyesplit.report.brightness import Limits, bright_level
+from dyesplit.report.channels import are_distinct
+from dyesplit.report.photograph import grey_backdrop
+from dyesplit.report.preview import LONGEST, Preview
+from dyesplit.report.scales import ScaleBar, rgb_from_hex
 from dyesplit.vocabulary import Array
 
+if TYPE_CHECKING:
+    from dyesplit.model.model import Model
+
 LEVELS = np.linspace(0, 1, 256)
-GLOW = LEVELS[:, None] ** 0.75  # lifts dim parts, which a screen otherwise hides
 HEAT = ("#000004", "#3b0f70", "#a02f7f", "#f7705c", "#fcfdbf")  # evenly lighter, after Matplotlib's magma
-ABSENT_LEVEL = 0.04  # of its scale: the most that an absent dye's noise reaches
 MOST_ADDED = 7  # dyes whose colours are added up; more would add up to white
 CLASSES = {"outside": "#000000", "background": "#55606b", "target": "#f0e442"}
 FLAGS = {
@@ -27,6 +34,10 @@ FLAGS = {
     Flag.HOT: ("hot", "#f0e442"),
     Flag.MASKED: ("masked", "#56b4e9"),
 }
+_GREYS = ("#000000", "#202020", "#404040", "#606060")
+
+# One layer by its colour bar; the sum of the layers' colours, or the brightest; or one layer over a backdrop.
+Blend = Literal["bar", "add", "brightest", "over"]
 
 
 @dataclass(frozen=True)
@@ -36,8 +47,26 @@ class ColourBar:
     high: float
     units: str
 
+    @property
+    def stops(self) -> list[str]:
+        return ["#" + colour.tobytes().hex() for colour in self.colours[::17]]
+
+    def times(self, factor: float) -> ColourBar:
+        return ColourBar(self.colours, self.low * factor, self.high * factor, self.units)
+
+    def shares(self, values: Array) -> Array:
+        return np.asarray(((values - self.low) * (1 / (self.high - self.low))).clip(0, 1))
+
     def paint(self, values: Array) -> Array:
         return self.colours.take(_levels(values, self.low, self.high), axis=0)
+
+
+class Layer(NamedTuple):
+    """A component's map, or a band's signal, in that component's colour and on its scale times `factor`."""
+
+    row: int
+    band: int | None = None
+    factor: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,151 +75,162 @@ class Picture:
 
     title: str
     pixels: Array
+    scale_bar: ScaleBar
     bar: ColourBar | None = None
     key: tuple[tuple[str, str], ...] = ()
-    exact: bool = False  # its colours are labels, which compression must not blend
-    is_absent: bool = False  # it is the map of a dye that is not there
+    layers: tuple[Layer, ...] = ()  # what it was painted from, if the page's script can paint it again
+    blend: Blend = "bar"
+    palette: tuple[str, ...] = ()  # if given, the pixels are (y, x) indices into these colours
+
+
+def colours_of(model: Model) -> list[str]:
+    """Each component's colour wherever it is shown. Stains' own are too alike, so they get vivid ones."""
+    colours = list(model.colours)
+    if model.modality.has_true_colour:
+        stains = [row for row, kind in enumerate(model.kinds) if kind == "dye"]
+        for row, colour in zip(stains, distinct_stain_colours([colours[row] for row in stains]), strict=True):
+            colours[row] = colour
+    return colours
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Paints a preview. Pictures that have layers are reduced to at most `longest` pixels."""
+
+    preview: Preview
+    limits: Limits
+    longest: int = LONGEST
+    lows: Mapping[int, float] = field(default_factory=dict)  # by row, where a scale is not to start at 0
+
+    @cached_property
+    def colours(self) -> list[str]:
+        return colours_of(self.preview.model)
+
+    @cached_property
+    def bars(self) -> list[ColourBar]:
+        """For each component alone: a fluorophore in its colour, a stain as it would look with no other."""
+        model, bars = self.preview.model, []
+        for row, (spectrum, high) in enumerate(zip(model.spectra_as_exposed, self.limits.maps, strict=True)):
+            low, values = self.lows.get(row, 0.0), self.preview.maps[row]
+            if model.kinds[row] == "artifact" and min(values.min() / high, spectrum.min()) < -0.1:
+                low = self.lows.get(row, -high if values.min() < 0 else 0.0)
+                colours = _bytes(LEVELS[::-1, None] * np.ones(3))
+            elif model.modality.has_true_colour:
+                colours = seen_through(spectrum[:, None, None] * (low + (high - low) * LEVELS), model)[0]
+            else:
+                rgb = rgb_from_hex(self.colours[row])
+                colours = _bytes(
+                    LEVELS[:, None] * (rgb if model.kinds[row] == "dye" else rgb / (rgb.max() or 1))
+                )
+            bars.append(ColourBar(colours, low, high, model.units))
+        return bars
+
+    def name(self, row: int) -> str:
+        return self.preview.model.names[row] + " (absent)" * (row in self.preview.absent)
+
+    def before(self, rows: Sequence[int] | None = None) -> Picture:
+        """Each dye's channel in that dye's colour; a slide in true colour; else bands from blue to red."""
+        preview = self.preview
+        if are_distinct(preview.channels):
+            chosen = [row for row in preview.channels if rows is None or row in rows] or preview.channels
+            return self._merged("Before", list(map(self._channel, chosen)))
+        pixels = preview.signal.colour
+        if not preview.model.modality.has_true_colour:
+            pixels = _levels(pixels, 0, self.limits.recorded)
+        return Picture("Before", pixels, preview.scale_bar)
+
+    def after(self, rows: Sequence[int] | None = None) -> Picture:
+        """These components together; by default the dyes that are present, or failing those the others."""
+        preview = self.preview
+        if rows is None:
+            rows = preview.dyes or [row for row in range(len(preview.maps)) if row not in preview.absent]
+        return self._merged("After", [Layer(row) for row in rows])
+
+    def map(self, row: int) -> Picture:
+        return self._alone(self.name(row), Layer(row))
+
+    def channel(self, row: int) -> Picture:
+        """A dye's own channel as recorded, on the scale of its map."""
+        label = self.preview.channels[row].label
+        return self._alone(f"{label}, before", self._channel(row))
+
+    def overlay(self, row: int, photograph: Array) -> Picture:
+        """A dye over a (y, x) grey picture of the whole field."""
+        backdrop = self._reduced(grey_backdrop(photograph, self.preview))[..., None] / np.float32(255)
+        cover = self.bars[row].shares(self._values(Layer(row)))[..., None]
+        pixels = _bytes(backdrop + cover * (rgb_from_hex(self.colours[row]).astype(np.float32) - backdrop))
+        key = ((self.name(row), self.colours[row]),)
+        return Picture(self.name(row), pixels, self.preview.scale_bar, None, key, (Layer(row),), "over")
+
+    @cached_property
+    def residual_bar(self) -> ColourBar:
+        """It reaches at least a tenth of the signal, so that a good fit looks dark."""
+        signal, stops = self.preview.signal, np.array([rgb_from_hex(colour) for colour in HEAT])
+        colours = np.transpose([np.interp(LEVELS, np.linspace(0, 1, len(HEAT)), each) for each in stops.T])
+        high = max(bright_level(signal.residual), bright_level(signal.size) / 10) or 1.0
+        return ColourBar(_bytes(colours), 0, high, self.preview.model.units)
+
+    def residual(self, bar: ColourBar) -> Picture:
+        pixels = bar.paint(self.preview.signal.residual)
+        return Picture("Residual, RMS over the bands", pixels, self.preview.scale_bar, bar)
+
+    def classification(self) -> Picture | None:
+        if self.preview.classification is None:
+            return None
+        pixels, key = np.asarray(self.preview.classification, np.uint8), tuple(CLASSES.items())
+        palette = tuple(CLASSES.values())
+        return Picture("Target and background", pixels, self.preview.scale_bar, key=key, palette=palette)
+
+    def flagged(self) -> Picture:
+        """The flags in colour, over the signal in dark grey."""
+        flags, size = self.preview.flags, self.preview.signal.size
+        pixels = _levels(size, 0, bright_level(size) or 1.0) // (256 // len(_GREYS))
+        key: list[tuple[str, str]] = []
+        for flag, (name, colour) in FLAGS.items():
+            if (where := flags & flag.value > 0).any():
+                pixels[where] = len(_GREYS) + len(key)
+                key.append((name, colour))
+        palette = (*_GREYS, *(colour for _, colour in key))
+        return Picture("Flagged pixels", pixels, self.preview.scale_bar, key=tuple(key), palette=palette)
+
+    def _channel(self, row: int) -> Layer:
+        channel = self.preview.channels[row]
+        return Layer(row, channel.band, channel.factor)
+
+    def _reduced(self, plane: Array) -> Array:
+        step = ceil(max(plane.shape) / self.longest)
+        return plane[::step, ::step]
+
+    def _values(self, layer: Layer) -> Array:
+        preview = self.preview
+        return self._reduced(
+            preview.maps[layer.row] if layer.band is None else preview.signal.bands[layer.band]
+        )
+
+    def _alone(self, title: str, layer: Layer) -> Picture:
+        bar = self.bars[layer.row].times(layer.factor)
+        return Picture(title, bar.paint(self._values(layer)), self.preview.scale_bar, bar, layers=(layer,))
+
+    def _merged(self, title: str, layers: Sequence[Layer]) -> Picture:
+        shape = self._reduced(self.preview.flags).shape
+        shares = np.empty((len(layers), *shape), np.float32)
+        for share, layer in zip(shares, layers, strict=True):
+            share[...] = self.bars[layer.row].times(layer.factor).shares(self._values(layer))
+        blend: Blend = "add" if len(layers) <= MOST_ADDED else "brightest"
+        if blend == "brightest":
+            shares *= shares.argmax(axis=0) == np.arange(len(layers))[:, None, None]
+        colours = np.array([rgb_from_hex(self.colours[layer.row]) for layer in layers], np.float32)
+        pixels = _bytes(np.tensordot(shares, colours.reshape(-1, 3), (0, 0)))
+        key = tuple((self.name(layer.row), self.colours[layer.row]) for layer in layers)
+        return Picture(title, pixels, self.preview.scale_bar, None, key, tuple(layers), blend)
 
 
 def _levels(values: Array, low: float, high: float) -> Array:
-    return np.asarray(((values - low) * (255 / (high - low)) + 0.5).clip(0, 255), np.uint8)
+    factor = 255 / (high - low)
+    levels = values * factor
+    levels += 0.5 - low * factor
+    return np.asarray(levels.clip(0, 255, out=levels), np.uint8)
 
 
 def _bytes(shares: Array) -> Array:
     return _levels(shares, 0, 1)
-
-
-def _top(values: Array) -> float:
-    """The level shown brightest: above nearly all values, and near enough to a small bright spot's."""
-    sample = values.ravel()[:: values.size // 20000 | 1]
-    rank = sample.size - 1 - sample.size // 500
-    spots = np.minimum(values[1:], values[:-1]).max(initial=0)  # a lone hot pixel is no spot
-    return float(max(np.partition(sample, rank)[rank], spots / 2)) or 1.0
-
-
-def _tops(preview: Preview) -> list[float]:
-    """Each map's brightest level. A dye that this image lacks stays dark, and is not stretched into noise."""
-    tops = [_top(each) if each.any() else 0 for each in preview.maps]
-    brightest = max(tops, default=0)
-    for row in preview.absent:
-        tops[row] = max(brightest, tops[row] / ABSENT_LEVEL)
-    return [max(top, 0.04 * brightest) or 1.0 for top in tops]
-
-
-def _glowing(colour: str, ramp: Array = GLOW) -> Array:
-    return _bytes(ramp * rgb_from_hex(colour))
-
-
-def before(preview: Preview) -> Picture:
-    """A slide in true colour; fluorescence with its bands coloured from blue to red."""
-    model = preview.model
-    if model.modality.has_true_colour:
-        return Picture("Before", _seen_through(preview.signal, preview))
-    used = np.flatnonzero(model.used)
-    if model.wavelengths is not None:
-        used = used[np.argsort(model.wavelengths[used], kind="stable")]
-    elif model.is_rgb:
-        used = used[::-1]
-    weights = np.zeros((model.used.size, 3), np.float32)
-    weights[used] = (1 - abs(np.linspace(0, 2, used.size)[:, None] - [2, 1, 0])).clip(1e-3)
-    mixed = np.tensordot(preview.signal, weights / weights.sum(axis=0), (0, 0))
-    return Picture("Before", _bytes(GLOW[:, 0]).take(_levels(mixed, 0, _top(mixed))))
-
-
-def _seen_through(density: Array, preview: Preview) -> Array:
-    """(band, y, x) optical density in true colour, from the bands in use."""
-    model, transmittance = preview.model, np.exp(np.float32(-np.log(10)) * density)
-    if model.is_rgb:
-        return true_colour(transmittance, None)
-    nm = guessed_wavelengths(model.used.size, False) if model.wavelengths is None else model.wavelengths
-    return true_colour(transmittance[model.used], nm[model.used])
-
-
-def after(preview: Preview) -> Picture:
-    """The dyes together, each in a colour that colour-blind readers can tell from the others."""
-    model, tops = preview.model, _tops(preview)
-    colours = dict(zip(preview.dyes, fluorophore_colours(len(preview.dyes)), strict=True))
-    if not model.modality.has_true_colour:
-        colours = {index: model.colours[index] for index in preview.dyes or range(len(tops))}
-        colours = {index: colour for index, colour in colours.items() if index not in preview.absent}
-    total = np.zeros((*preview.flags.shape, 3), np.uint16)
-    ramp = GLOW if len(colours) < 3 else LEVELS[:, None]  # many dyes' dim parts would add up to haze
-    for index, colour in colours.items():
-        shown = _glowing(colour, ramp).take(_levels(preview.maps[index], 0, tops[index]), axis=0)
-        if len(colours) <= MOST_ADDED:
-            total += shown
-        else:
-            np.copyto(total, shown, where=(shown.max(axis=2) > total.max(axis=2))[..., None])
-    key = tuple((model.names[index], colour) for index, colour in colours.items())
-    return Picture("After", total.clip(0, 255).astype(np.uint8), key=key)
-
-
-def maps(preview: Preview) -> list[Picture]:
-    """Each component alone: a fluorophore in its colour, a stain as it would look with no other."""
-    model, pictures = preview.model, []
-    for index, (values, top) in enumerate(zip(preview.maps, _tops(preview), strict=True)):
-        low, spectrum = 0.0, model.spectra[index]
-        if model.kinds[index] == "artifact" and min(values.min() / top, spectrum.min()) < -0.1:
-            low, colours = -_top(-values) * (values.min() < 0), _bytes(LEVELS[::-1, None] * np.ones(3))
-        elif model.modality.has_true_colour:
-            colours = _seen_through(spectrum[:, None, None] * top * LEVELS, preview)[0]
-        else:
-            colours = _glowing(model.colours[index] if model.kinds[index] == "dye" else "#ffffff")
-        bar = ColourBar(colours, low, top, model.units)
-        pictures.append(
-            Picture(model.names[index], bar.paint(values), bar, is_absent=index in preview.absent)
-        )
-    return pictures
-
-
-def residual(preview: Preview) -> Picture:
-    """On a scale that reaches at least a tenth of the signal, so that a good fit looks dark."""
-    size, signal = (
-        np.sqrt(np.einsum("byx,byx->yx", each, each) / preview.model.used.sum())
-        for each in (preview.residual, preview.signal)
-    )
-    stops = np.array([rgb_from_hex(colour) for colour in HEAT])
-    colours = np.transpose([np.interp(LEVELS, np.linspace(0, 1, len(HEAT)), channel) for channel in stops.T])
-    bar = ColourBar(_bytes(colours), 0, max(_top(size), _top(signal) / 10), preview.model.units)
-    return Picture("Residual, RMS over the bands", bar.paint(size), bar)
-
-
-def classification(preview: Preview) -> Picture | None:
-    if preview.classification is None:
-        return None
-    colours = _bytes(np.array([rgb_from_hex(colour) for colour in CLASSES.values()]))
-    return Picture(
-        "Target and background", colours[preview.classification], key=tuple(CLASSES.items()), exact=True
-    )
-
-
-def flagged(preview: Preview, backdrop: Picture) -> Picture | None:
-    if not preview.flags.any():
-        return None
-    pixels, key = backdrop.pixels[..., [1, 1, 1]] // 64 * 32, []
-    for flag, (name, colour) in FLAGS.items():
-        if (where := preview.flags & flag.value > 0).any():
-            pixels[where] = _bytes(rgb_from_hex(colour))
-            key.append((name, colour))
-    return Picture("Pixels that could not be measured", pixels, key=tuple(key), exact=True)
-
-
-def overlays(preview: Preview, photograph: Array) -> list[Picture]:
-    """Each dye over a photograph of the same field, which may have another resolution."""
-    (height, width), shape = preview.full_shape, photograph.shape
-    if photograph.ndim not in (2, 3) or abs(shape[0] * width - shape[1] * height) > 0.02 * shape[0] * width:
-        raise InputError(
-            f"a photograph of shape {shape} does not cover an image of {height} x {width} pixels; "
-            "crop it to the same field"
-        )
-    grey = np.nan_to_num(
-        np.atleast_3d(resized(photograph, preview.flags.shape))[..., :3].mean(axis=2, dtype=np.float32)
-    )
-    grey -= grey.min()
-    grey = 0.6 * (grey / _top(grey)).clip(0, 1)[..., None]
-    model, tops, pictures = preview.model, _tops(preview), []
-    for index in preview.dyes:
-        name, colour = model.names[index], model.colours[index]
-        cover = (1.5 * preview.maps[index] / tops[index]).clip(0, 1)[..., None]
-        pictures.append(Picture(name, _bytes(grey + cover * (rgb_from_hex(colour) - grey))))
-    return pictures

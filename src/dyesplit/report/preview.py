@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,67 +13,93 @@ from dyesplit.io import read_reduced
 from dyesplit.maps import Flag
 from dyesplit.model.model import Model
 from dyesplit.model.result import Result, solve
+from dyesplit.report.bands import Signal
+from dyesplit.report.channels import Channel, are_distinct, own_channels
 from dyesplit.report.scales import ScaleBar, scale_bar
 from dyesplit.vocabulary import Array, silent
 
-LONGEST = 900  # pixels
-MOST_VALUES = 2**23  # pixels times bands
+LONGEST = 900  # pixels, of an image that is reduced
+MOST_VALUES = 2**23  # pixels times bands, of an image that is reduced
+
+
+class Window(NamedTuple):
+    """A rectangle, in the image's pixels."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        return {"y": slice(self.y, self.y + self.height), "x": slice(self.x, self.x + self.width)}
 
 
 @dataclass(frozen=True)
 class Preview:
-    """`signal` and `residual` are (band, y, x); the residual is 0 in flagged pixels and left-out bands."""
+    """A window of one plane, with all its pixels or with every so many."""
 
-    model: Model
-    signal: Array
-    maps: Array
-    residual: Array
+    result: Result
+    plane: dict[str, int]
+    window: Window
+    maps: Array  # (component, y, x)
     flags: Array
     classification: Array | None
-    flag_shares: dict[Flag, float]  # of all pixels, or of those shown if the image is lazy
-    full_shape: tuple[int, int]
-    scale_bar: ScaleBar
-    extent: str  # which part of the image this is, unless all of it
+    channels: dict[int, Channel]
+    signal: Signal
 
     @classmethod
-    def of(cls, result: Result) -> Preview:
-        *_, height, width = result.image.shape
-        step = ceil(
-            max(max(height, width) / LONGEST, (len(result.image) * height * width / MOST_VALUES) ** 0.5)
-        )
-        plane = _plane(result, step)
-        small = _reduced(result, plane, step)
-        model, maps, flags = result.model, np.ascontiguousarray(small.maps), np.ascontiguousarray(small.flags)
-        signal = model.modality.signal_from_raw(small.image.values, np.asarray(model.baseline))
-        signal[~model.used], signal[:, flags & (Flag.NOT_FINITE | Flag.OUTSIDE).value > 0] = 0, 0
-        np.nan_to_num(signal, copy=False, posinf=0, neginf=0)
-        fitted = solve(model, small.image, None, silent).maps.values if small.denoised else maps
-        residual = signal - np.tensordot(model.spectra_as_exposed.T.astype(np.float32), fitted, 1)
-        residual[~model.used], residual[:, flags != 0] = 0, 0
+    def of(cls, result: Result, step: int | None = None) -> Preview:
+        """The whole field at every `step`th pixel, by default the `usual_step`."""
+        step = step or usual_step(result)
+        plane, (height, width) = _plane(result, step), result.flags.shape[-2:]
+        return cls._from(result, plane, Window(0, 0, width, height), _reduced(result, plane, step))
 
-        counted = flags if result.flags.chunks else result.flags.values
-        marked = counted[counted != 0]
-        shares = {
-            flag: float(count / counted.size)
-            for flag in Flag
-            if (count := np.count_nonzero(marked & flag.value))
-        }
-        extent = [f"{axis} = {at} (of 0 to {result.image.sizes[axis] - 1})" for axis, at in plane.items()]
-        extent += [f"reduced to {flags.shape[1]} pixels across"] * (flags.shape != (height, width))
-        return cls(
-            model,
-            signal,
-            maps,
-            residual,
-            flags,
-            small.classification,
-            shares,
-            (height, width),
-            scale_bar(width, result.image.attrs.get("pixel_size_um")),
-            f"Pictures and figures are of the image {'at ' * bool(plane)}{', '.join(extent)}."
-            if extent
-            else "",
+    def close_up(self, window: Window) -> Preview:
+        """Part of the same plane at full resolution."""
+        part = _loaded(self.result.isel(**self.plane, **window.slices))
+        return self._from(self.result, self.plane, window, part)
+
+    @classmethod
+    def _from(cls, result: Result, plane: dict[str, int], window: Window, part: Result) -> Preview:
+        model, maps, flags = result.model, np.ascontiguousarray(part.maps), np.ascontiguousarray(part.flags)
+        plain = solve(model, part.image, None, silent).maps.values if part.denoised else maps
+        channels = own_channels(model)
+        bands = [channel.band for channel in channels.values()]
+        signal = Signal.of(
+            model, part.image.values, plain, flags, bands, in_colour=not are_distinct(channels)
         )
+        return cls(result, plane, window, maps, flags, part.classification, channels, signal)
+
+    @property
+    def model(self) -> Model:
+        return self.result.model
+
+    @property
+    def is_reduced(self) -> bool:
+        return bool(self.flags.shape != (self.window.height, self.window.width))
+
+    @cached_property
+    def scale_bar(self) -> ScaleBar:
+        return scale_bar(self.window.width, self.result.image.attrs.get("pixel_size_um"))
+
+    @property
+    def extent(self) -> str:
+        """A sentence on which part of the image this is, unless all of it."""
+        sizes = self.result.image.sizes
+        parts = [f"{axis} = {at} (of 0 to {sizes[axis] - 1})" for axis, at in self.plane.items()]
+        parts += [f"reduced to {self.flags.shape[1]} pixels across"] * self.is_reduced
+        if self.is_reduced and self.result.denoised and self.result.image.chunks:
+            parts[-1] += " and before denoising"
+        return f"Pictures are of the image {'at ' * bool(self.plane)}{', '.join(parts)}." if parts else ""
+
+    @cached_property
+    def flag_shares(self) -> dict[Flag, float]:
+        """Of all the image's pixels, or of those shown if it is lazy."""
+        counted = self.flags if self.result.flags.chunks else self.result.flags.values
+        marked = counted[counted != 0]
+        counts = {flag: np.count_nonzero(marked & flag.value) for flag in Flag}
+        return {flag: float(count / counted.size) for flag, count in counts.items() if count}
 
     @property
     def dyes(self) -> list[int]:
@@ -81,32 +108,23 @@ class Preview:
 
     @cached_property
     def absent(self) -> list[int]:
-        return [row for row, is_present in enumerate(self.model.present) if not is_present]
+        return [row for row, is_present in enumerate(self.result.present) if not is_present]
 
-    @cached_property
-    def sound(self) -> Array:
-        return np.asarray(self.flags == 0)
-
-    @cached_property
-    def unexplained(self) -> float:
-        """The residual's size as a share of the signal's."""
-        return float(np.sqrt(_product(self.residual, self.residual) / self._signal_power))
-
-    @cached_property
+    @property
     def misfit(self) -> float:
-        """The same without the noise, which does not carry over from a pixel to the one below."""
-        return float(
-            np.sqrt(max(_product(self.residual[:, 1:], self.residual[:, :-1]), 0) / self._signal_power)
-        )
-
-    @cached_property
-    def _signal_power(self) -> float:
-        faint = self.model.modality.faint_signal**2 * self.model.used.sum() * self.sound.sum()
-        return float(max(_product(self.signal * self.sound, self.signal), faint)) or 1.0
+        return self.signal.misfit
 
 
-def _product(first: Array, second: Array) -> float:
-    return float(np.einsum("byx,byx->", first, second, dtype=float))
+def small_copy(result: Result, longest: int) -> Result:
+    """The plane that a preview would show, reduced and in memory. Judging it reads no more."""
+    step = usual_step(result, longest)
+    return _reduced(result, _plane(result, step), step)
+
+
+def usual_step(result: Result, longest: int = LONGEST) -> int:
+    """The step between the pixels that are enough for a picture that cannot be zoomed."""
+    *_, height, width = result.image.shape
+    return ceil(max(max(height, width) / longest, (len(result.image) * height * width / MOST_VALUES) ** 0.5))
 
 
 def _plane(result: Result, step: int) -> dict[str, int]:
@@ -115,15 +133,18 @@ def _plane(result: Result, step: int) -> dict[str, int]:
     if result.maps.chunks or not shape:
         return {axis: size // 2 for axis, size in zip(axes, shape, strict=True)}
     dyes = np.array(result.kinds, str) == "dye"
-    dyes &= np.array(result.present, bool)
     totals = result.maps.values[..., ::step, ::step].sum(axis=(-2, -1))[dyes].sum(axis=0)
     return dict(zip(axes, map(int, np.unravel_index(totals.argmax(), shape)), strict=True))
 
 
 def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
     """Every so many pixels of a plane, from a stored pyramid level if there is one."""
+    if step == 1 and not plane and not result.image.chunks:
+        return result
     if not result.image.chunks:
         return result.isel(**plane, y=slice(None, None, step), x=slice(None, None, step))
+    if step == 1:
+        return _loaded(result.isel(**plane))
     longest = ceil(max(result.flags.shape[-2:]) / step)
     level = read_reduced(result.image, longest // 2)
     image = result.image if level is None else level
@@ -131,6 +152,17 @@ def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
     small = image.isel({**plane, "y": every, "x": every}).compute()
     mask = None if result.mask is None else resized(result.mask, small.shape[1:])
     return solve(result.model, small, mask, silent)
+
+
+def _loaded(part: Result) -> Result:
+    """A small part of a result, in memory."""
+    if not part.image.chunks:
+        return part
+    if part.denoised:
+        return replace(part, image=part.image.compute(), maps=part.maps.compute(), flags=part.flags.compute())
+    return solve(
+        part.model, part.image.compute(), part.mask, silent
+    )  # its lazy maps would solve whole chunks
 
 
 def resized(plane: Array, shape: tuple[int, ...]) -> Array:

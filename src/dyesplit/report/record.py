@@ -13,17 +13,11 @@ from dyesplit import __version__
 from dyesplit.io.spacing import Spacing
 from dyesplit.methods import Auto
 from dyesplit.report.scales import brief
-from dyesplit.report.wording import counted, listed
+from dyesplit.report.wording import counted
 
 if TYPE_CHECKING:
     from dyesplit.model.model import Model
     from dyesplit.model.result import Result
-
-SOLVED_BY = {
-    "nnls": "non-negative least squares",
-    "least-squares": "least squares",
-    "weighted": "non-negative least squares weighted for shot noise",
-}
 
 
 def description(result: Result) -> str:
@@ -35,33 +29,30 @@ def description(result: Result) -> str:
     return " · ".join([*parts, "RGB" if result.model.is_rgb else counted(image.sizes["band"], "band")])
 
 
-def methods_sentence(model: Model) -> str:
-    signal = model.modality.conversion_words
-    into = f" into {counted(len(model.names), 'component')} ({listed(model.names)})" if model.names else ""
-    return (
-        f"Images ({counted(int(model.used.sum()), 'band')}) were {signal} and linearly unmixed{into} with "
-        f"dyesplit {__version__} (method: {model.method}). "
-        f"Amounts were computed for each pixel by {SOLVED_BY[model.solver]}."
-    )
-
-
-def settings(model: Model) -> dict[str, str]:
+def baseline_range(model: Model) -> str:
     levels = np.asarray(model.baseline)[model.used]
-    low, high = brief(levels.min()), brief(levels.max())
+    low, high = (
+        f"{level:.5g}" if abs(level) >= 100 else brief(level) for level in (levels.min(), levels.max())
+    )
+    return low if low == high else f"{low} to {high}"
+
+
+def settings(result: Result) -> dict[str, str]:
+    model = result.model
     return {
         "method": model.method,
         **{
-            name.replace("_", " "): _plain(value)
+            name.replace("_", " "): plain(value)
             for name, value in model.settings.items()
             if value is not None and not (model.method == Auto.name and value == getattr(Auto, name, None))
         },
-        "solver": model.solver,
-        model.modality.baseline_word: low if low == high else f"{low} to {high}",
+        "solver": "the method's own" if result.steps.has_own_maps else model.solver,
+        model.modality.baseline_word: baseline_range(model),
         "versions": _versions(),
     }
 
 
-def _plain(value: object) -> str:
+def plain(value: object) -> str:
     return ", ".join(map(str, value)) or "none" if isinstance(value, list | tuple) else str(value)
 
 

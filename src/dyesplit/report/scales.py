@@ -23,7 +23,8 @@ def round_below(value: float) -> float:
 
 def round_ticks(low: float, high: float) -> dict[float, str]:
     step = round_below((high - low) / 3.5 or 1)
-    return {count * step: f"{count * step:g}" for count in range(ceil(low / step), floor(high / step) + 1)}
+    values = (count * step for count in range(ceil(low / step), floor(high / step) + 1))
+    return {value: f"{value:,.7g}" if abs(value) >= 1e4 else f"{value:g}" for value in values}
 
 
 def brief(value: float) -> str:
@@ -38,6 +39,11 @@ def scale_bar(width: int, pixel_size_um: float | None) -> ScaleBar:
         return ScaleBar(pixels / width, f"{pixels:.0f} px")
     um = round_below(width * pixel_size_um / 4)
     return ScaleBar(um / (width * pixel_size_um), f"{um / 1000:g} mm" if um >= 1000 else f"{um:g} µm")
+
+
+def shortened(text: str, most: int) -> str:
+    """Cut in the middle, since the names of a series differ at their ends."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def rgb_from_hex(colour: str) -> Array:

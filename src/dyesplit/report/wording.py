@@ -2,37 +2,65 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING
 
 from dyesplit.catalogue import lookup
-from dyesplit.maps import Flag
 from dyesplit.report.charts import band_names
 from dyesplit.report.pictures import FLAGS
 from dyesplit.report.preview import Preview
 from dyesplit.vocabulary import AUTOFLUORESCENCE
 
 if TYPE_CHECKING:
-    from dyesplit.model.model import Model
+    from dyesplit.model.result import Result
 
-POOR_FIT = 0.15  # of the signal, left over as a pattern
-OPENINGS = ("a ", "it ", "its ", "the ", "spectra ")
-MANY_FLAGGED = 0.01  # of the pixels
+OPENINGS = re.compile(r"(a|band|how|in|its?|much|no|one|other|part|spectra|the|these|this|too|up) ")
+_OPTION = re.compile(r" \(--.*?(=IMAGE|=BAND|[a-z])\)")
+MOST_NAMED = 8  # dyes, before a reason
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A reason for doubt, and the components that it is about."""
+
+    reason: str
+    names: tuple[str, ...] = ()
+    is_about_all: bool = False
+
+    @property
+    def text(self) -> str:
+        """The reason, after the names unless it is about all the dyes or opens with the only one."""
+        if (
+            self.is_about_all
+            or not self.names
+            or (len(self.names) == 1 and self.reason.startswith(self.names[0]))
+        ):
+            return sentence(self.reason)
+        names = (
+            self.names if len(self.names) <= MOST_NAMED else [*self.names[:3], f"{len(self.names) - 3} more"]
+        )
+        return sentence(f"{listed(names)}: {self.reason}")
+
+    @property
+    def without_options(self) -> str:
+        """For where a whole command follows."""
+        return _OPTION.sub("", self.text)
 
 
 @dataclass(frozen=True)
 class Judgement:
     status: str
     found: str
-    concerns: list[str]
+    concerns: list[Concern]
     conclusion: str
 
 
-def trust(model: Model, index: int) -> str:
-    reliable = model.reliable[index]
-    if not model.present[index]:
+def trust(result: Result, index: int) -> str:
+    reliable = result.reliable[index]
+    if not result.present[index]:
         return "perhaps absent" if reliable is False else "absent"
     return "unjudged" if reliable is None else "reliable" if reliable else "doubtful"
 
@@ -47,7 +75,7 @@ def listed(items: Sequence[str], conjunction: str = "and") -> str:
 
 def sentence(text: str) -> str:
     """Give a capital and a full stop, but leave the case of a name like mCherry."""
-    if text.startswith(OPENINGS):
+    if OPENINGS.match(text):
         text = text[0].upper() + text[1:]
     return text if not text or text.endswith(".") else text + "."
 
@@ -57,38 +85,31 @@ def percent(share: float) -> str:
 
 
 def judge(preview: Preview) -> Judgement:
-    """Weigh the model's verdicts together with how well it fits this one image."""
-    model, noun = preview.model, preview.model.modality.dye_word
+    """Sum up the verdicts on this image's dyes, or without any, on its other components."""
+    result, model, noun = preview.result, preview.model, preview.model.modality.dye_word
     dyes = [model.names[index] for index in preview.dyes]
     found = f"Found {counted(len(dyes), noun)}: {listed(dyes)}" if dyes else f"Found no {noun}"
-    others = ["autofluorescence"] * (AUTOFLUORESCENCE in compress(model.kinds, model.present))
+    others = ["autofluorescence"] * (AUTOFLUORESCENCE in compress(model.kinds, result.present))
     others += [counted(model.kinds.count("artifact"), "artifact")] * ("artifact" in model.kinds)
     found += f", {'as well as' if dyes else 'only'} {listed(others)}." if others else "."
     if absent := [model.names[index] for index in preview.absent]:
         found += f" Absent: {listed(absent)}."
 
-    concerns = []
-    if doubted := [model.names[index] for index in preview.dyes if model.verdicts[index].reliable is False]:
-        concerns.append(f"Do not rely on {listed(doubted, 'or')} without a further check.")
-    if unsure := [model.names[index] for index in preview.absent if model.reliable[index] is False]:
-        concerns.append(f"Do not rely on the absence of {listed(unsure, 'or')} without a further check.")
-    if preview.misfit > max(POOR_FIT, preview.unexplained / 2):  # and not lost in the noise
-        concerns.append(
-            f"The spectra leave a pattern of {preview.misfit:.0%} of the signal: a {noun} may be missing."
-        )
-    for flag in (Flag.SATURATED, Flag.HOT):
-        if (share := preview.flag_shares.get(flag, 0)) > MANY_FLAGGED:
-            concerns.append(
-                f"{percent(share)} of the pixels are {FLAGS[flag][0]}, and amounts there are wrong."
-            )
-    if not preview.sound.any():
-        concerns.append("No pixel could be measured.")
+    doubted: dict[str, list[str]] = {}
+    rows = [index for index, kind in enumerate(model.kinds) if kind == "dye"] or range(len(model.kinds))
+    for index in rows:
+        if result.reliable[index] is False and model.kinds[index] != "artifact":
+            for reason in result.verdicts[index].reason.split(". Also, "):
+                doubted.setdefault(reason, []).append(model.names[index])
+    concerns = [
+        Concern(reason, tuple(names), 1 < len(names) == len(rows)) for reason, names in doubted.items()
+    ]
 
     if concerns:
         return Judgement("doubtful", found, concerns, "")
     if not dyes and not absent:
         return Judgement("unjudged", found, [], f"If you expected one, give the {noun}s' number or names.")
-    if any(model.verdicts[index].reliable is None for index in preview.dyes + preview.absent):
+    if any(result.reliable[index] is None for index in preview.dyes + preview.absent):
         return Judgement(
             "unjudged", found, [], "These spectra were not judged: check the maps and the residual."
         )
@@ -99,8 +120,8 @@ def judge(preview: Preview) -> Judgement:
     )
 
 
-def about_component(model: Model, index: int) -> str:
-    parts = [sentence(model.verdicts[index].reason)]
+def about_component(result: Result, index: int) -> str:
+    model, parts = result.model, [sentence(result.verdicts[index].reason)]
     if candidates := model.candidates[index]:
         named = lookup(model.names[index], model.modality)
         parts.append(f"By its spectrum it could {'also ' * bool(named)}be {listed(candidates, 'or')}.")
@@ -108,8 +129,9 @@ def about_component(model: Model, index: int) -> str:
 
 
 def about_residual(preview: Preview) -> str:
+    size = percent(preview.signal.unexplained)
     return (
-        f"The residual is the image less all that was found. Its size is {percent(preview.unexplained)} of "
+        f"The residual is the image less all that was found. Its size is {size} of "
         f"the signal's; without the noise, {percent(preview.misfit)}. Grain is harmless, even where it "
         "follows bright parts. A smooth shape of its own points to a missing component."
     )

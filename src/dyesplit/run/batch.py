@@ -239,6 +239,10 @@ def run_batch(
                 if afresh:
                     transaction.delete(journal.listed(shared_files(journal.folder)))
                 shared = shared and _as_saved(shared, transaction)
+                if chosen.report:
+                    from dyesplit.run.pages import prepare_pages
+
+                    prepare_pages(transaction, jobs, chosen, shared, progress, paths, is_applied=bool(given))
                 work = partial(finish, options=chosen, model=shared, result=result, is_rerun=is_reused)
                 workers, is_replacing = None if result else client, afresh and has_results(journal)
                 execute(transaction, jobs, chosen, work, workers, progress, is_replacing=is_replacing)
@@ -343,4 +347,4 @@ def _as_saved(model: Model, transaction: Transaction) -> Model:
         path = transaction.new_draft_folder() / path.name
         model.save(path)
         transaction.add([path])
-    return Model.load(path)
+    return replace(Model.load(path), origin=model.origin)

@@ -74,6 +74,10 @@ def execute(
     if done and needs_writing(lacking()):  # they were deleted, or the image that was to make them failed
         done.wanted, done.outdated = [], []
         do([done])
+    if options.report:
+        from dyesplit.run.pages import mend_links
+
+        mend_links(transaction)
     _add_summary(transaction, options)
     transaction.commit()
 

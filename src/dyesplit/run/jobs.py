@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from dyesplit.io.finding import file_named
 from dyesplit.run.folder import ImageFiles, free_names, shared_files
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import RunOptions, stamp
+
+if TYPE_CHECKING:
+    from dyesplit.report.context import Context
 
 _DISK_FULL = errno.ENOSPC, errno.EDQUOT
 
@@ -34,6 +38,7 @@ class Job:
     is_large: bool = False
     labels: Path | None = None
     photograph: Path | None = None
+    context: Context | None = None  # of its page
     wanted: list[Path] = field(default_factory=list)  # the results to make
     outdated: list[Path] = field(default_factory=list)  # earlier results, which go when those come
     drafts: Path = field(default_factory=Path)  # the folder that they are made in
@@ -42,6 +47,13 @@ class Job:
     def fail(self, reason: str) -> None:
         reason = reason.replace(f"{self.path} has ", "it has ")
         self.record = replace(self.record, error=reason)
+
+    def check_photograph(self, shape: tuple[int, ...]) -> None:
+        """Before any work on an image of this shape, refuse a photograph that its page could not use."""
+        if self.photograph:
+            from dyesplit.report.photograph import checked_photograph
+
+            checked_photograph(self.photograph, shape)
 
     @contextmanager
     def failing_alone(self) -> Iterator[None]:

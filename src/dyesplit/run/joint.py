@@ -63,6 +63,7 @@ def _largest_group(jobs: Sequence[Job], options: RunOptions, progress: Progress)
             with job.failing_alone():
                 image = as_image(options.read(job.path, job.record.series))
                 checked_mask(options.mask, image)
+                job.check_photograph(image.shape)
                 names = ("wavelength", "excitation", "bad")
                 known = [image[name].values.astype(float) for name in names if name in image.coords]
                 known = [values for values in known if np.unique(values).size > 1]  # one laser is a setting

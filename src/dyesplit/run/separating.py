@@ -12,6 +12,7 @@ from dyesplit.api.request import Request
 from dyesplit.errors import InputError
 from dyesplit.io.write import ModelFiles, write_crosstalk, write_spectra, write_stain_vectors
 from dyesplit.io.write.files import remove
+from dyesplit.model.curves import TimeCourse
 from dyesplit.model.measuring import saturation_notes
 from dyesplit.model.model import Model
 from dyesplit.model.result import Result, findings_in, start_measuring, write_result
@@ -27,6 +28,7 @@ from dyesplit.vocabulary import Progress, silent
 def separate(job: Job, options: RunOptions, model: Model | None, progress: Progress) -> Result:
     """Apply the model, or without one fit the image alone."""
     image = options.read(job.path, job.record.series)
+    job.check_photograph(image.shape)
     if model := model or options.fixed_model([job.path]):
         result = options.in_units(model).apply(image, denoise=options.denoise, **options.for_apply())
     else:
@@ -78,7 +80,9 @@ def finish(
             from dyesplit import report
 
             if files.report in wanted:
-                entry = report.write_report(result, files.report, photograph=job.photograph)
+                entry = report.write_report(
+                    result, files.report, photograph=job.photograph, context=job.context
+                )
                 job.record = replace(job.record, entry=asdict(replace(entry, name=files.name)))
             if job.drafts / OVERVIEW in wanted:
                 report.write_picture(result, job.drafts / OVERVIEW)
@@ -105,10 +109,11 @@ def _write_and_measure(
     """One pass over the image serves both."""
     measurement = start_measuring(result, labels=job.labels, per=options.per, threshold=options.threshold)
     has_maps = options.format != NO_MAPS
+    course = TimeCourse(result)
     write_result(
         result,
         files.maps(options.format) if has_maps else None,
-        lambda chunk: progress("writing maps", measurement.add(chunk)),
+        lambda chunk: progress("writing maps", measurement.add(course.add(chunk))),
         exact=options.exact_maps,
         is_judged=True,
     )
@@ -117,5 +122,7 @@ def _write_and_measure(
         write_measures(files.maps(NO_MAPS), table)
     if job.labels:
         write_region_rows(files.regions, table)
+    rows = whole_image_rows(table)
+    job.context = job.context and replace(job.context, curves=course.curves(rows))
     notes, unexplained = [*result.notes, *saturation_notes(table)], findings_in(result).unexplained
-    return replace(job.record, rows=whole_image_rows(table), notes=notes, unexplained=unexplained)
+    return replace(job.record, rows=rows, notes=notes, unexplained=unexplained)

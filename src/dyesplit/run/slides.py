@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from dyesplit.inputs.tissue import tissue_mask
 from dyesplit.model.result import Result
 from dyesplit.run.options import RunOptions
@@ -14,4 +16,5 @@ def as_asked(result: Result, options: RunOptions) -> Result:
         return result
     if options.skip_glass:
         mask = tissue_mask(image, white=model.baseline, within=mask)
-    return model.apply(image, mask=mask, white=model.baseline, denoise=options.denoise)
+    steps = replace(result.steps, has_own_maps=False, skips_glass=options.skip_glass)
+    return replace(model.apply(image, mask=mask, white=model.baseline, denoise=options.denoise), steps=steps)

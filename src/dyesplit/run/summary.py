@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import csv
 import gzip
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,7 +76,7 @@ def write_summary(
     write_table(path, chain([columns], (map(row.get, columns) for row in rows)), are_cells=True)
 
 
-def write_index(path: Path, records: Iterable[Record]) -> None:
+def write_index(path: Path, records: Sequence[Record]) -> None:
     from dyesplit import report
 
     entries = [
@@ -86,7 +86,10 @@ def write_index(path: Path, records: Iterable[Record]) -> None:
         for record in records
         if record.entry or not record.done
     ]
-    report.write_index(path, entries)
+    measures = {
+        record.name: record.rows for record in records if record.done and not has_old_measures(record)
+    }
+    report.write_index(path, entries, measures)
 
 
 def _rows(record: Record, folder: Path, regions: Path | None) -> Iterator[dict[str, Any]]:
