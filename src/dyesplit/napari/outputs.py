@@ -49,11 +49,12 @@ def _layer(outcome: Outcome, index: int, levels: list[Any]) -> Any:
         colours, blending = bar.colours / 255, "multiplicative"
     else:
         colours, blending = np.outer([0, 1], rgb_from_hex(model.colours[index])), "additive"
-    is_early = model.kinds[index] != "dye" or sum(outcome.judged.present[:index]) < MOST_SHOWN
-    is_shown = outcome.judged.present[index] and model.kinds[index] != "artifact" and is_early
+    present = outcome.judged.present
+    is_early = model.kinds[index] != "dye" or sum(present[:index]) < MOST_SHOWN
+    is_shown = present[index] and model.kinds[index] != "artifact" and is_early
     return Image(
         levels if levels[1:] else levels[0],
-        name=f"{model.names[index]}{'' if outcome.judged.present[index] else ', absent'} ({outcome.source.name})",
+        name=f"{model.names[index]}{'' if present[index] else ', absent'} ({outcome.source.name})",
         rgb=False,
         multiscale=len(levels) > 1,
         colormap=Colormap(colours, name="#" + bytes((255 * colours[-1]).round().astype(np.uint8)).hex()),
