@@ -158,14 +158,17 @@ def test_the_tissue_mask_keeps_all_stain_and_drops_most_glass(slide):
     np.testing.assert_array_equal(dyesplit.tissue_mask(slide, within=within), mask & within)
 
 
-def test_the_tissue_mask_keeps_a_lone_nucleus_and_faint_tissue():
+@pytest.mark.parametrize("is_smear", [False, True])
+def test_the_tissue_mask_keeps_faint_tissue_and_specks_only_if_they_are_the_specimen(is_smear):
     image = np.random.default_rng(0).normal(240, 3, (3, 500, 700))
     image[:, 125:131, 253:259] *= 10**-0.5
-    image[1, 400:, 600:] *= 10**-0.03
+    image[1, 300:, 450:] *= 10**-0.03
+    if is_smear:
+        image[:, 200:, :400] *= np.where((np.indices((300, 400)) % 160 < 6).all(axis=0), 0.3, 1)
     image[:, :96, 512:] = 0  # not scanned
     mask = dyesplit.tissue_mask(image.round().clip(0, 255).astype(np.uint8))
-    assert mask[125:131, 253:259].all() and mask[400:, 600:].all() and not mask[:60, 550:].any()
-    assert mask.mean() < 0.15
+    assert mask[300:, 450:].all() and not mask[:60].any()
+    assert (mask[125:131, 253:259] == is_smear).all()
 
 
 def test_chunks_of_glass_are_not_read(write_slide, as_if_large, monkeypatch):

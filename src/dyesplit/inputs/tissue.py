@@ -22,6 +22,8 @@ from dyesplit.vocabulary import Array
 SPOT = 8  # pixels on a side that are averaged, so that noise does not pass for tissue
 CELL = 4  # spots on a side of a cell, which is kept or skipped whole
 LEAST_DENSITY = 0.02  # of a spot that is not glass, in its densest band
+SPECK_PIXELS = 128**2  # of the full image; a smaller island is a speck
+DUST_SHARE = 0.1  # of the tissue; with more in specks, they are the specimen, as in a smear
 WINDOW_VALUES = 2**24  # read at a time
 _BRIGHTFIELD = modality_named("brightfield")
 
@@ -30,7 +32,8 @@ def tissue_mask(image: Any, *, white: Any = None, within: Any = None) -> Any:
     """A brightfield slide's mask that leaves out bare glass, which is then neither read nor solved.
 
     It keeps each spot of 8 x 8 pixels that has an optical density of over 0.02 in any band, with a margin of
-    32 to 64 pixels. Ink and dirt are kept too. A pyramid spares it from reading the full image.
+    32 to 64 pixels. Lone specks of under 128 x 128 pixels are dropped as dust, unless they make up over a
+    tenth of the tissue, as in a smear. Ink is kept. A pyramid spares it from reading the full image.
 
     Parameters
     ----------
@@ -56,19 +59,29 @@ def tissue_mask(image: Any, *, white: Any = None, within: Any = None) -> Any:
     >>> bool(mask[10, 10]), bool(mask[200, 200])
     (True, False)
     """
-    from scipy.ndimage import binary_dilation
-
     stored = io.as_image(image)
     level = io.read_reduced(stored, max(stored.shape[-2:]) // SPOT)
     level = in_model_order(stored if level is None else level, _BRIGHTFIELD)
     spot = max(1, round(SPOT * level.shape[-1] / stored.shape[-1]))
-    cells = binary_dilation(_tissue_cells(level, _least_glass(level, white), spot), np.ones((3, 3), bool))
+    cell_pixels = (SPOT * CELL) ** 2 * Placement.of(stored).pixel_area
+    cells = _tissue_cells(level, _least_glass(level, white), spot)
+    cells = _widened_without_dust(cells, SPECK_PIXELS / cell_pixels)
     shape = stored.shape[-2:]
     rows, columns = Placement.of_level(shape, shape).indices_in(level.shape[-2:])
     layers: tuple[Layer, ...] = (Layer(cells, rows // (spot * CELL), columns // (spot * CELL)),)
     if within is not None:
         layers += LazyMask.of(checked_mask(within, stored)).layers
     return checked_mask(LazyMask(layers), stored)
+
+
+def _widened_without_dust(cells: Array, least: float) -> Array:
+    """Real glass has a speck or two in every chunk, so that none could be skipped if these were kept."""
+    from scipy import ndimage
+
+    islands, count = ndimage.label(ndimage.binary_dilation(cells, np.ones((3, 3), bool)))
+    sizes = np.bincount(islands[cells], minlength=count + 1)
+    is_smear = sizes[sizes < least].sum() > DUST_SHARE * sizes.sum()
+    return np.asarray((sizes >= (1 if is_smear else least))[islands])
 
 
 def _least_glass(image: xr.DataArray, white: Any) -> Array:

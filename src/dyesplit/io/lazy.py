@@ -26,6 +26,7 @@ from dyesplit.vocabulary import Array
 
 _CHUNK_BYTES = 2**24  # a chunk is doubled until it reaches this, or _CHUNK_PIXELS
 _CHUNK_PIXELS = 2**22
+_SLIDE_CHUNK_PIXELS = 900**2  # for a colour slide, so that more chunks are all glass and can be skipped
 _UNPACK_BYTES = 2**26  # stored blocks that would make a chunk larger than this are unpacked
 
 
@@ -136,6 +137,8 @@ def _chunk(selection: Selection) -> Shape:
     fastest_first = sorted(others, reverse=not pixels.column_major)
     plane = others[-2:]
     is_tiled = all(chunk[axis] > 1 for axis in plane)
+    if is_tiled and pixels.shape[band] == 3 and selection.dtype == np.uint8:
+        enough = min(enough, _SLIDE_CHUNK_PIXELS)
     while prod(chunk.values()) < enough:
         squarest_first = sorted(plane, key=chunk.__getitem__) if is_tiled else []
         growing = [axis for axis in squarest_first + fastest_first if chunk[axis] < pixels.shape[axis]]

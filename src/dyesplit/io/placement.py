@@ -42,6 +42,11 @@ class Placement:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
+    @property
+    def pixel_area(self) -> float:
+        """In pixels of the full image."""
+        return float(abs(self._corner_and_step()[1].prod()))
+
     def narrowed(self, rows: slice, columns: slice) -> Placement:
         return Placement(self.rows[rows], self.columns[columns], self.full_shape)
 

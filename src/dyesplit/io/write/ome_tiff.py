@@ -35,7 +35,7 @@ _CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for paddi
 @contextmanager
 def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
     images: list[tuple[int, np.dtype[Any]]] = [(len(layout.names), np.dtype("<f4")), (1, np.dtype("u1"))]
-    tile = (TILE, TILE) if max(layout.plane) > LARGE else None
+    tile = (_tile_side(layout.piece[0]), _tile_side(layout.piece[1])) if max(layout.plane) > LARGE else None
     padded = np.prod(np.add(layout.plane, TILE if tile else 0), dtype=float)
     size = padded * layout.size_t * layout.size_z * sum(count * dtype.itemsize for count, dtype in images)
     description: bytes | None = _ome_xml(layout)
@@ -74,6 +74,11 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
         yield maps, flags
         for level in (*maps, *flags):
             level.finish(COMPRESSION.NONE if layout.exact else COMPRESSION.ADOBE_DEFLATE)
+
+
+def _tile_side(piece: int) -> int:
+    """If possible, one that divides the pieces, so that no tile has to wait. TIFF's are multiples of 16."""
+    return next((side for side in range(TILE, TILE // 2, -16) if not piece % side), TILE)
 
 
 def _encoded(layout: Layout, tile: Array) -> bytes | memoryview:
