@@ -28,7 +28,7 @@ from dyesplit.kernels import CORES
 from dyesplit.vocabulary import Array
 
 TILE = 512
-_DEFLATE_LEVEL = 1  # the quickest
+_FLAT_SHARE = 0.75  # of a tile's values that equal their neighbours, from which it is mostly glass
 _CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for padding and the pyramid
 
 
@@ -83,7 +83,12 @@ def _tile_side(piece: int) -> int:
 
 def _encoded(layout: Layout, tile: Array) -> bytes | memoryview:
     values = np.ascontiguousarray(layout.as_stored(tile), tile.dtype.newbyteorder("<"))
-    return values.data if layout.exact else bytes(imagecodecs.deflate_encode(values.data, _DEFLATE_LEVEL))  # type: ignore[arg-type]
+    data: Any = values.data
+    if layout.exact:
+        return values.data
+    # Both write the same format. zlib-ng is several times as fast on glass, and libdeflate on tissue.
+    is_flat = (values[::16, 1:] == values[::16, :-1]).sum() > _FLAT_SHARE * values[::16].size
+    return bytes(imagecodecs.zlibng_encode(data, 2) if is_flat else imagecodecs.deflate_encode(data, 1))
 
 
 def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:
