@@ -18,6 +18,7 @@ import dyesplit
 from dyesplit import Flag, InputError, Model
 from dyesplit.cli import main
 from dyesplit.inputs.masks import checked_mask
+from dyesplit.io.formats import tiff
 from dyesplit.io.selection import Selection
 from dyesplit.sample.masks import Layer, LazyMask, touched_tiles
 
@@ -221,3 +222,17 @@ def test_a_white_image_of_the_full_field_evens_out_a_region():
     np.save("field.npy", light * 10 ** -(0.5 * MODEL.spectra[1, :, None, None]))
     maps = MODEL.apply(dyesplit.read("field.npy", region=(40, 8, 20, 20)), white=light).maps
     np.testing.assert_allclose(maps.sel(component="DAB"), 0.5, atol=1e-3)
+
+
+def test_a_region_without_glass_has_the_white_level_of_its_slide(write_slide):
+    slide = write_slide(positive=1, white=215)
+    assert main([*RUN, slide, "--region", "68,36,8,8", "-o", "out"]) == 0
+    assert pd.read_csv("out/summary.csv")["mean"].tolist() == pytest.approx([0, 0.546], abs=0.01)
+
+
+def test_a_large_mask_in_one_piece_is_decoded_once(write_slide, as_if_large, monkeypatch):
+    tifffile.imwrite("mask.tif", np.tri(384, 512, dtype=np.uint8), compression="zlib", rowsperstrip=384)
+    mask, calls, copy = checked_mask("mask.tif", dyesplit.read(write_slide())), [], tiff._Segments.__call__
+    monkeypatch.setattr(tiff._Segments, "__call__", lambda *arguments: calls.append(copy(*arguments)))
+    np.testing.assert_array_equal(mask, np.tri(384, 512))
+    assert len(calls) == 1

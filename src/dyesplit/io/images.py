@@ -28,6 +28,7 @@ from dyesplit.io.placement import Placement, checked_box, window_of
 from dyesplit.io.selection import Selection
 from dyesplit.io.series import Series, SeriesInfo
 from dyesplit.io.spacing import Spacing
+from dyesplit.io.unpack import unpacked
 from dyesplit.vocabulary import Array
 
 _NAME_BYTES = 220  # of the 255 that a file's name may have
@@ -190,7 +191,11 @@ def open_plane(path: Path) -> Any:
         return image.data
     from dyesplit.io.lazy import selection_of
 
-    return selection_of(image.data)
+    selection = selection_of(image.data)
+    assert selection is not None
+    pixels, x_axis = selection.pixels, selection.axes[-1]
+    is_in_strips = pixels.grain[x_axis] >= pixels.shape[x_axis]  # each would be decoded for many windows
+    return replace(selection, pixels=unpacked(pixels)) if is_in_strips else selection
 
 
 def _plane(path: Path, series: Series, eager_bytes: int | None = None) -> xr.DataArray:

@@ -20,7 +20,7 @@ from dyesplit.run.folder import OVERVIEW, ImageFiles
 from dyesplit.run.jobs import Job
 from dyesplit.run.journal import Record
 from dyesplit.run.options import NO_MAPS, RunOptions
-from dyesplit.run.slides import as_asked
+from dyesplit.run.slides import as_asked, with_slides_white
 from dyesplit.run.summary import whole_image_rows, write_measures, write_region_rows
 from dyesplit.vocabulary import Progress, silent
 
@@ -30,7 +30,8 @@ def separate(job: Job, options: RunOptions, model: Model | None, progress: Progr
     image = options.read(job.path, job.record.series)
     job.check_photograph(image.shape)
     if model := model or options.fixed_model([job.path]):
-        result = options.in_units(model).apply(image, denoise=options.denoise, **options.for_apply())
+        model = with_slides_white(options.in_units(model), job, options)
+        result = model.apply(image, denoise=options.denoise, **options.for_apply())
     else:
         request = Request.of_keywords(options.modality, progress, options.for_fit())
         result = unmix_once(request, request.opened(image), denoise=options.denoise)[0]
