@@ -87,6 +87,14 @@ def test_imread_gives_exactly_the_maps(tmp_path, stack):
     np.testing.assert_array_equal(tifffile.imread(path, series=1), flags, strict=True)
 
 
+@pytest.mark.parametrize("units", ["counts", "optical density"])
+def test_small_pages_are_filled_from_chunks_of_any_shape(tmp_path, units):
+    maps, flags = made(chunks={"z": 2, "y": 4, "x": 5}, z=3, y=9, x=11)
+    write_maps(tmp_path / "a.ome.tif", maps, flags, colours=COLOURS, units=units)
+    expected = maps.values if units == "counts" else rounded(maps.values)
+    np.testing.assert_equal(pyramids(tmp_path / "a.ome.tif"), [[expected], [flags.values]])
+
+
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_axes_that_ome_lacks_are_folded_into_time(tmp_path, suffix):
     maps, flags = made(chunks={"z": 1, "tile": 3}, z=2, t=3, tile=4, y=5, x=6)

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import product, repeat
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import imagecodecs
@@ -22,7 +22,7 @@ import tifffile
 from tifffile import COMPRESSION
 
 from dyesplit import __version__
-from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids
+from dyesplit.io.write.layout import FLAG_MEANINGS, LARGE, Layout, Pyramids, Window
 from dyesplit.io.write.tiff_tiles import TiffLevel, TileWriter
 from dyesplit.kernels import CORES
 from dyesplit.vocabulary import Array
@@ -39,12 +39,13 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
     padded = np.prod(np.add(layout.plane, TILE if tile else 0), dtype=float)
     size = padded * layout.size_t * layout.size_z * sum(count * dtype.itemsize for count, dtype in images)
     description: bytes | None = _ome_xml(layout)
+    is_plain = layout.exact and not tile
     with tifffile.TiffWriter(path, bigtiff=size > _CLASSIC_BYTES, byteorder="<", ome=False) as writer:
         for (channels, dtype), (depth, shape) in product(images, enumerate(layout.levels)):
             writer.write(
-                # Pixels come later, and only for a compressed page does tifffile always leave them out.
-                repeat(b""),
-                compression="zlib",
+                # Pixels come later. tifffile always leaves them out only if the page is compressed.
+                None if is_plain else repeat(b""),
+                compression=None if is_plain else "zlib",
                 shape=(channels * layout.size_t * layout.size_z, *shape),
                 dtype=dtype,
                 photometric="minisblack",
@@ -57,10 +58,50 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
                 **_resolution(layout, shape),
             )
             description = None
+    with path.open("r+b") as file, tifffile.TiffFile(file, name="maps.ome.tif") as outline:
+        if is_plain:
+            maps, flags = ([_PlainPages(file, each, layout)] for each in outline.series)
+            yield maps, flags
+        else:
+            with _in_tiles(file, outline, layout, path.parent) as pyramids:
+                yield pyramids
+
+
+class _PlainPages:
+    """Uncompressed pages of one strip, which have their room in the file from the start."""
+
+    def __init__(self, file: BinaryIO, series: tifffile.TiffPageSeries, layout: Layout) -> None:
+        self._file, self._dtype, self._width = file, series.dtype.newbyteorder("<"), layout.plane[1]
+        offsets = [page.dataoffsets[0] for page in series.pages if page is not None]
+        self._offsets = np.reshape(offsets, (-1, layout.size_t, layout.size_z))
+
+    def __getitem__(self, window: Window) -> Array:
+        values = np.empty((self._seek(window), self._width), self._dtype)
+        self._file.readinto(values.data)  # type: ignore[attr-defined]
+        return values[:, window[-1]]
+
+    def __setitem__(self, window: Window, values: Array) -> None:
+        if values.shape[1] < self._width:
+            whole_rows = self[(*window[:-1], slice(None))]
+            whole_rows[:, window[-1]] = values
+            values = whole_rows
+        self._seek(window)
+        self._file.write(np.ascontiguousarray(values, self._dtype).data)
+
+    def settle(self, t: int, z: int, rows: slice, columns: slice) -> None:
+        """Nothing waits to be written."""
+
+    def _seek(self, window: Window) -> int:
+        """Go to a window's first row, and give its number of rows."""
+        t, channel, z, rows, _ = window
+        self._file.seek(self._offsets[channel, t, z] + rows.start * self._width * self._dtype.itemsize)
+        return int(rows.stop - rows.start)
+
+
+@contextmanager
+def _in_tiles(file: BinaryIO, outline: tifffile.TiffFile, layout: Layout, folder: Path) -> Iterator[Pyramids]:
     with (
-        path.open("r+b") as file,
-        tifffile.TiffFile(file, name="maps.ome.tif") as outline,
-        TemporaryFile(dir=path.parent) as scratch,
+        TemporaryFile(dir=folder) as scratch,
         ThreadPoolExecutor(CORES, thread_name_prefix="dyesplit-tile") as threads,
     ):
         encode, tiles = partial(_encoded, layout), TileWriter(file, threads)
