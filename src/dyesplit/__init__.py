@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dyesplit.metrics import hoyer_sparsity, rmse, spectral_angle
     from dyesplit.model.model import Model
     from dyesplit.model.result import Result
+    from dyesplit.normalize import StainAugmenter, StainMapping, StainNormalizer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,6 +24,9 @@ __all__ = [
     "InputError",
     "Model",
     "Result",
+    "StainAugmenter",
+    "StainMapping",
+    "StainNormalizer",
     "fit",
     "hoyer_sparsity",
     "match_spectra",
@@ -45,6 +49,7 @@ _HOMES = {
     "metrics": ("hoyer_sparsity", "rmse", "spectral_angle"),
     "model.model": ("Model",),
     "model.result": ("Result",),
+    "normalize": ("StainAugmenter", "StainMapping", "StainNormalizer"),
 }
 
 

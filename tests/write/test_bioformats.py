@@ -12,6 +12,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dyesplit import StainMapping, simulate
 from dyesplit.io.write.rounding import rounded
 from dyesplit.stream.writing import write_maps
 
@@ -90,3 +91,18 @@ def test_no_name_puts_a_character_reference_in_the_xml(tmp_path_factory, name, a
     assert all(
         new == old for old, new in zip(name, found, strict=True) if old.isprintable() and old < "\uffff"
     )
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_bio_formats_finds_a_normalised_slides_colours_and_levels(bioformats, tmp_path, lossless):
+    tile = simulate.scanned_tile(size=64).image.drop_attrs().assign_attrs(pixel_size_um=0.25)
+    slide, path = xr.concat([tile.drop_vars("x", errors="ignore")] * 33, "x"), tmp_path / "a.ome.tif"
+    StainMapping(np.full(3, 240), np.full(3, 245), np.eye(3)).write(slide, path, lossless=lossless)
+
+    report = bioformats("ImageInfo", "-nopix", "-noflat", "-omexml", "-novalid", path)
+    assert "Resolutions = 2" in report and "RGB = true (3)" in report
+    assert 'PhysicalSizeX="0.25" PhysicalSizeXUnit="\u00b5m"' in report
+    bioformats("ImageConverter", path, tmp_path / "%s.tif")
+    for level in range(2):
+        converted = tifffile.imread(tmp_path / f"{level}.tif").transpose(1, 2, 0)
+        assert np.abs(converted.astype(int) - tifffile.imread(path, level=level)).mean() < 1

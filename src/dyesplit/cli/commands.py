@@ -232,6 +232,36 @@ def cases(
 
 
 @app.command()
+def normalize(
+    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Tiles, slides, or folders of them.")],
+    target: Annotated[
+        Path, _option(_FIT, "IMAGE", "The image to match, or an earlier run's normalizer.json.")
+    ],
+    dyes: Annotated[
+        list[str] | None, _option(_FIT, "NAMES", 'The stains, such as "H&E"; by default found in the target.')
+    ] = None,
+    per_folder: Annotated[
+        bool,
+        _option(_FIT, "", "Each folder holds tiles of one slide: give them one mapping.", "--per-folder"),
+    ] = False,
+    output: Annotated[
+        Path, _option(_WRITE, "DIR", "Where results go; by default dyesplit-normalized.", "--output", "-o")
+    ] = Path("dyesplit-normalized"),
+    lossless: Annotated[
+        bool, _option(_WRITE, "", "Compress slides with Deflate, not JPEG.", "--lossless")
+    ] = False,
+    overwrite: Annotated[
+        bool, _option(_WRITE, "", "Replace these images' earlier results.", "--overwrite")
+    ] = False,
+) -> int:
+    """Bring stained tiles and slides to the colours of a target."""
+    from dyesplit.cli.normalize import run_normalize
+
+    switches = {"per_folder": per_folder, "lossless": lossless, "overwrite": overwrite}
+    return run_normalize(images, target, output, dyes, **switches)
+
+
+@app.command()
 def info(images: Images) -> int:
     """Show what a file holds: its images, axes, bands and pixel size."""
     from dyesplit.cli.info import show_files

@@ -38,7 +38,18 @@ def find_palest(signal: Array, valid: Array) -> Palest | None:
     """The palest spots of a (band, y, x) density; None if no 3 x 3 pixels are all valid."""
     sums = np.zeros((len(DENSITIES), len(signal) + 1))
     _histogram(signal, valid, sums)
-    counts, sums = sums[:, -1], sums[:, :-1]
+    return _palest(sums[:, -1], sums[:, :-1])
+
+
+def palest_of_spots(signal: Array) -> Palest | None:
+    """The palest of (band, spot) densities that are each a mean of 3 x 3 pixels; None if there are none."""
+    bins = ((signal.mean(axis=0) - DENSITIES[0]) / STEP + 0.5).clip(0, len(DENSITIES) - 1).astype(np.intp)
+    counts, *sums = (np.bincount(bins, weights, len(DENSITIES)) for weights in (None, *signal))
+    return _palest(counts, np.transpose(sums))
+
+
+def _palest(counts: Array, sums: Array) -> Palest | None:
+    """From the number of spots in each bin of DENSITIES, and their (bin, band) summed signal."""
     if not (total := counts.sum()):
         return None
 

@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate, islice
@@ -39,7 +39,7 @@ def current_client() -> Client | None:
     return client
 
 
-def in_order(futures: Iterable[Future[Any]], ahead: int) -> Iterator[Any]:
+def in_order(futures: Iterable[Future[Any]], ahead: int) -> Generator[Any]:
     """The results of lazily submitted futures, of which at most `ahead` wait their turn."""
     futures = iter(futures)
     waiting = deque(islice(futures, ahead))

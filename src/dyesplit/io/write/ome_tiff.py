@@ -55,7 +55,7 @@ def create_ome_tiff(path: Path, layout: Layout) -> Iterator[Pyramids]:
                 subfiletype=1 if depth else 0,
                 description=description,
                 metadata=None,
-                **_resolution(layout, shape),
+                **resolution_tags(layout, shape),
             )
             description = None
     with path.open("r+b") as file, tifffile.TiffFile(file, name="maps.ome.tif") as outline:
@@ -132,7 +132,7 @@ def _encoded(layout: Layout, tile: Array) -> bytes | memoryview:
     return bytes(imagecodecs.zlibng_encode(data, 2) if is_flat else imagecodecs.deflate_encode(data, 1))
 
 
-def _resolution(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:
+def resolution_tags(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:
     """TIFF's own tags for the pixel size, for programs that do not read OME-XML."""
     x, y = layout.spacing.x, layout.spacing.y
     if not (x and y):

@@ -1,0 +1,97 @@
+"""Normalising one image of a run into its draft."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+
+from dyesplit.errors import InputError
+from dyesplit.io import list_series, read
+from dyesplit.io.formats import BY_SUFFIX, format_of
+from dyesplit.io.spacing import Spacing
+from dyesplit.io.write.layout import LARGE
+from dyesplit.normalize import StainMapping
+from dyesplit.normalize.images import bands_last, planes_of
+from dyesplit.normalize.slides import write_slide
+from dyesplit.report.before_after import Glimpse
+from dyesplit.run.jobs import Job
+from dyesplit.run.journal import Journal, Record
+from dyesplit.run.ownership import fingerprint, require_replaceable
+from dyesplit.vocabulary import Progress, silent
+
+PNG_LEVEL = 1  # tissue hardly shrinks further, and higher levels take several times as long
+
+
+def result_of(record: Record | None) -> tuple[str, str]:
+    """The file that an image was normalised to, and a digest of the settings; both empty if there is none."""
+    row = record.rows[0] if record and record.rows else {}
+    return row.get("file", ""), row.get("settings", "")
+
+
+def is_tile(job: Job) -> bool:
+    """Whether many such images fit in memory together."""
+    with job.failing_alone():
+        return math.prod(list_series(job.path)[job.record.series].sizes.values()) <= 3 * LARGE**2
+    return True
+
+
+@dataclass(frozen=True)
+class Recolouring:
+    """What is done to each image of one folder of results."""
+
+    journal: Journal
+    mapping_for: Callable[[Any], StainMapping]
+    settings: str  # their digest
+    lossless: bool
+    overwrite: bool
+
+    def is_done(self, job: Job) -> bool:
+        earlier = self.journal.records.get(job.record.name)
+        name, settings = result_of(earlier)
+        is_same = earlier is not None and earlier.stamp == job.record.stamp and settings == self.settings
+        return is_same and not self.overwrite and self.journal.has(self.journal.folder / name)
+
+    def __call__(self, job: Job, is_shown: bool, progress: Progress = silent) -> None:
+        """Give the job its `wanted` draft, its `outdated` result and its new record, or else its error."""
+        with job.failing_alone():
+            image = read(job.path, job.record.series)
+            planes, spacing = planes_of(image), Spacing.of(image)
+            pixels = bands_last(planes)
+            is_picture = format_of(job.path) == BY_SUFFIX[".png"]
+            is_png = not image.chunks and (is_picture or (max(pixels.shape) <= LARGE and not spacing.x))
+            draft = job.drafts / f"{job.record.name}.{'png' if is_png else 'ome.tif'}"
+            folder, earlier = self.journal.folder, self.journal.records.get(job.record.name)
+            outdated = [folder / name for name in result_of(earlier)[:1] if self.journal.has(folder / name)]
+            require_replaceable([folder / draft.name, *outdated], self.journal.files)
+
+            mapping = self.mapping_for(image if image.chunks else pixels)
+            glimpse = Glimpse(pixels.shape) if is_shown else None
+            job.drafts.mkdir(parents=True, exist_ok=True)
+            if is_png:
+                draft.write_bytes(imagecodecs.png_encode(mapping(pixels), level=PNG_LEVEL))
+                if glimpse:
+                    glimpse.add(0, 0, pixels)
+            else:
+                options = {"lossless": self.lossless, "overwrite": True}
+                on_chunk = glimpse.add if glimpse else None
+                write_slide(draft, planes, mapping, spacing, **options, progress=progress, on_chunk=on_chunk)
+            if earlier and outdated and earlier.stamp != job.record.stamp and not self.overwrite:
+                self._require_same(draft, outdated[0])
+            job.wanted, job.outdated = [draft], outdated
+            job.record = replace(
+                job.record,
+                rows=[{"file": draft.name, "settings": self.settings}],
+                entry=glimpse.pictures(mapping) if glimpse else None,
+            )
+
+    def _require_same(self, draft: Path, result: Path) -> None:
+        """A file that was only copied gives the same result. Otherwise the old one may be a last copy."""
+        if fingerprint(draft) != self.journal.files[result.name]:
+            raise InputError(
+                f"it has changed since it was normalised; delete {result.name} to have it redone"
+            )
