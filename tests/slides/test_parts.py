@@ -236,3 +236,10 @@ def test_a_large_mask_in_one_piece_is_decoded_once(write_slide, as_if_large, mon
     monkeypatch.setattr(tiff._Segments, "__call__", lambda *arguments: calls.append(copy(*arguments)))
     np.testing.assert_array_equal(mask, np.tri(384, 512))
     assert len(calls) == 1
+
+
+def test_a_lazy_slides_report_shows_its_mask(write_slide, as_if_large, monkeypatch):
+    monkeypatch.setattr("dyesplit.report.preview.LONGEST", 100)  # so that it also has close-ups
+    run = ["brightfield", write_slide(), "--stains", "H-DAB", "--skip-glass", "--region", "8,8,500,370"]
+    assert main([*run, "--no-maps", "--qupath-units", "-o", "out"]) == 0
+    assert "masked" in Path("out/slide.html").read_text("utf-8")

@@ -24,7 +24,7 @@ def maps_and_flags(
     `border` holds the (n, band) values that fill what was not scanned.
     """
     if isinstance(pixels, np.ndarray):
-        return _solved(pixels, mask, solver, border)
+        return _solved(pixels, None if mask is None else np.asarray(mask), solver, border)
     import dask.array as da
 
     from dyesplit.stream.margins import with_margins
