@@ -83,6 +83,15 @@ def test_unlike_planes_keep_their_own_means():
     assert error(maps_of(image), truth) < 1.1 * error(maps_of(image.rename(t="tile")), truth)
 
 
+def test_a_faint_shape_in_one_frame_stays_out_of_the_next():
+    truth = np.full((3, 3, 96, 96), 10.0)
+    shapes = (np.indices((96, 96)) % 24 < 8).all(axis=0)
+    truth[0, 1] += 4 * shapes  # about the noise of a pixel
+    smooth = maps_of(recorded(truth, "t"), "least-squares")[0]
+    contrasts = smooth[:, shapes].mean(axis=1) - smooth[:, ~shapes].mean(axis=1)
+    assert abs(contrasts[::2]).max() < 0.7 and contrasts[1] > 2
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_chunks_and_tiles_give_the_same_maps(seed, monkeypatch):
     rng = np.random.default_rng(seed)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dyesplit.kernels import in_parallel
-from dyesplit.maps.algebra import packed
+from dyesplit.maps.planes import REACH_IN_CELLS, add_difference, load, merge
 from dyesplit.maps.solver import MapSolver
 from dyesplit.maps.weighting import VARIANCE_FLOOR
 from dyesplit.maps.wiener import (
@@ -36,10 +36,10 @@ _STRENGTHS = {
     4: 0.65,
 }  # the share of the noise that is assumed; coarse detail is more often real
 _REACH_IN_PLANE = sum(_STEPS) + 7 * CELL // 2  # how far a pixel has an effect: by the taps, then by the cells
-REACH = _REACH_IN_PLANE + 3 * CELL  # the same, where planes are merged first
+REACH = _REACH_IN_PLANE + REACH_IN_CELLS * CELL  # the same, where planes are merged first
 _PADDING = 2 * CELL  # blank pixels round a tile, so that no filter leaves it or joins two rows
 _TILE_VALUES, _TILE_SIDES = 2**19, (128, 400)
-_BUFFERS = 14  # of a tile's size: four, and five for each of two sets of details
+_BUFFERS = 6  # of a tile's size: the values, and five for their details
 _LEAST_VARIANCE = 1e-6  # of the dark noise
 _LARGEST = 1e8  # deviations of the dark noise; the squares of more could overflow
 
@@ -70,7 +70,7 @@ class Denoiser:
         self._products = np.asarray(factors[i] * factors[j], np.float32)
         # The nearest amounts within the bounds are those of a solve in as few bands as span the spectra.
         root = np.linalg.qr((spectra * weights).T).R
-        self._root = root.astype(np.float32)
+        self._root = (root * self._units.ravel()).astype(np.float32)
         self._bounded = MapSolver(root.T, "fluorescence", np.zeros(len(root)), signed=signed[self._rows])
 
     def __call__(
@@ -86,8 +86,13 @@ class Denoiser:
         Planes are neighbours along the `linked` axes of `sound`. `corner` is the first pixel's row and
         column in the whole image, whose grid of cells every part must share.
         """
-        maps = np.zeros((len(amounts), *sound[*core].shape), np.float32)
+        maps = np.empty((len(amounts), *sound[*core].shape), np.float32)
+        maps[np.setdiff1d(range(len(maps)), self._rows)] = 0
+        for row, largest in zip(self._rows, _LARGEST * self._units.ravel(), strict=True):
+            if max(amounts[row].max(), -amounts[row].min()) > largest:
+                sound = sound & (np.abs(amounts[row]) <= largest)
         side = int(np.clip((_TILE_VALUES / len(amounts)) ** 0.5, *_TILE_SIDES))
+        side += side // 2 * bool(linked)  # margins are wider, and there are planes enough to share out
         planes = product(*(range(span.start, span.stop) for span in core[:-2]))
         tiles = [
             _Tile(spans, sound.shape[-2:], corner, REACH if linked else _REACH_IN_PLANE)
@@ -104,40 +109,34 @@ class Denoiser:
                 own += [_moved(span, -whole.start) for span, whole in zip(tile.spans, core[-2:], strict=True)]
                 places: list[Any] = [plane, *_neighbours(plane, linked, sound.shape)]
                 stack = [(amounts[:, *at], sound[*at]) for at in places]
-                maps[self._rows, *own] = self._denoised_tile(stack, tile, buffers)
+                for row, values in zip(self._rows, self._denoised_tile(stack, tile, buffers), strict=True):
+                    maps[row, *own] = values
 
         in_parallel(denoise, len(work))
         return maps
 
     def _denoised_tile(self, planes: Sequence[tuple[Array, Array]], tile: _Tile, buffers: Array) -> Array:
         """`planes` has the amounts and sound pixels of the tile's own plane, and then of its neighbours."""
-        (own, other, difference, kept), neighbours = buffers[:4], len(planes) - 1
-        sound = self._load(*planes[0], tile, own)
-        differences = None
+        (own, spare), ((amounts, is_sound), *neighbours) = buffers[:2], planes
+        sound, scales = (
+            np.zeros(tile.shape, np.float32),
+            list(zip(self._rows, 1 / self._units.ravel(), strict=True)),
+        )
+        sound[tile.target], own[:] = is_sound[*tile.source], 0
+        for (row, scale), values in zip(scales, own, strict=True):
+            load(amounts[row], is_sound, scale, tile.window, values)
+        noise = self._noise(own, sound)
         if neighbours:
-            difference[:] = 0
-            for plane in planes[1:]:
-                weights = self._load(*plane, tile, other) * (sound / neighbours)
-                difference += np.multiply(np.subtract(own, other, out=other), weights, out=other)
-            differences = _details(difference, sound, buffers[9:])
-        _filter(_details(own, sound, buffers[4:9]), self._noise(own, sound), differences, neighbours, kept)
-        result = kept[:, *tile.core] * self._units
-        if not (is_kept := sound[tile.core] > 0).all():
-            np.copyto(result, planes[0][0][:, *tile.spans][self._rows], where=~is_kept)
-        return self._bounded(np.tensordot(self._root, result, 1))[0]
-
-    @np.errstate(over="ignore")
-    def _load(self, amounts: Array, sound: Array, tile: _Tile, values: Array) -> Array:
-        """Store a tile's sound amounts, with 0 elsewhere, and return 1 where they are."""
-        values[:], weights = 0, np.zeros(tile.shape, np.float32)
-        for row, unit, target in zip(self._rows, self._units, values[:, *tile.target], strict=True):
-            np.multiply(amounts[row][*tile.source], 1 / unit, out=target)
-        weights[tile.target] = sound[*tile.source]
-        if max(values.max(), -values.min()) > _LARGEST:
-            weights[np.abs(values).max(axis=0) > _LARGEST] = 0
-        if not weights[tile.target].all():
-            np.copyto(values, 0, where=weights == 0)
-        return weights
+            spare[:] = 0
+            for (other, is_usable), (n, (row, scale)) in product(neighbours, enumerate(scales)):
+                add_difference(other[row], is_usable, scale, tile.window, own[n], sound, spare[n])
+            merge(own, sound, spare, len(neighbours), noise)
+        _filter(_details(own, sound, buffers[1:]), noise, own)
+        if not (is_kept := is_sound[*tile.spans]).all():
+            np.copyto(own[:, *tile.core], amounts[:, *tile.spans][self._rows] / self._units, where=~is_kept)
+        signal = spare[: len(self._root)]
+        np.matmul(self._root, own.reshape(len(own), -1), out=signal.reshape(len(signal), -1))
+        return self._bounded(signal[:, *tile.core])[0]
 
     def _noise(self, values: Array, sound: Array) -> Array:
         """The covariance of the amounts' noise, summed over each cell's sound pixels."""
@@ -169,6 +168,8 @@ class _Tile:
             for span, at in zip(self.source, corner, strict=True)
         ]
         self.target, self.core = (tuple(map(_moved, each, shifts)) for each in (self.source, spans))
+        starts = (span.start for span in (*self.source, *self.target))
+        self.window: Any = (*starts, *(span.stop - span.start for span in self.source))
         self.shape = [span.stop + -span.stop % CELL + _PADDING for span in self.target]
 
 
@@ -189,10 +190,10 @@ def _neighbours(plane: Sequence[int], linked: Sequence[int], shape: Sequence[int
 
 
 def _details(values: Array, sound: Array, buffers: Array) -> Details:
-    """Parts that add up to the values, each with its step, and last the smooth rest with a step of 0.
+    """What smoothing takes from the values at each scale, with its step.
 
     The finest scale is split by direction, since that tells an edge or a fibre from noise.
-    A part may be overwritten, and may be by the next.
+    The next part may overwrite a part. The values may be changed once the first is given.
     """
     width = values.shape[-1]
     along, down, both, spare, detail = buffers
@@ -201,15 +202,14 @@ def _details(values: Array, sound: Array, buffers: Array) -> Details:
         smooth(along, sound, step * width, both)
         if step == 1:
             smooth(values, sound, width, down)
-            yield step, np.subtract(along, both, out=detail)
+            np.subtract(along, both, out=detail)
             np.subtract(values, along, out=along)
             np.subtract(down, both, out=down)
             np.subtract(along, down, out=along)
-            yield from ((step, down), (step, along))
+            yield from ((step, detail), (step, down), (step, along))
         else:
             yield step, np.subtract(values, both, out=detail)
         values, both, spare = both, spare, both
-    yield 0, values
 
 
 @cache
@@ -221,45 +221,16 @@ def _noise_shares() -> tuple[float, ...]:
     return tuple(float(np.square(part).sum()) for _, part in parts)
 
 
-def _filter(
-    details: Details, noise: Array, differences: Details | None, neighbours: int, kept: Array
-) -> None:
-    """Store in `kept` the smooth rest plus the Wiener filter's estimate of each detail. Overwrites `noise`.
-
-    `differences` are the details less those of the mean of so many neighbouring planes.
-    """
-    k, kept[:], power = len(kept), 0, np.empty_like(noise)
+def _filter(details: Details, noise: Array, values: Array) -> None:
+    """Take from the values what the Wiener filter rejects of each of their details. Overwrites `noise`."""
+    k, power = len(values), np.empty_like(noise)
     work, filters = workspace(k), np.empty((k, k, *noise.shape[1:]), np.float32)
     blur(noise, 1)
     for (step, part), share in zip(details, _noise_shares(), strict=True):
-        if not step:
-            kept += part
-            break
         is_coarsest = step == _STEPS[-1]  # It has few independent values, so it gets a wider window.
         blur(noise, int(is_coarsest))
-        left = noise
-        if differences:
-            left = _merge(part, next(differences)[1], noise, share, neighbours, 1 + is_coarsest)
         cell_products(part, power)
         blur(power, 1 + is_coarsest)
-        learn_filters(power, left, share * _STRENGTHS[step], work, filters)
-        add_filtered(filters, part, kept)
-
-
-def _merge(
-    detail: Array, difference: Array, noise: Array, share: float, neighbours: int, blurs: int
-) -> Array:
-    """Move the detail towards that of the neighbouring planes, and return the noise that is left.
-
-    The least error comes of going the share of the way that is the detail's noise over the difference's
-    power. The component that differs most decides, so nothing is taken from a plane that is unlike.
-    """
-    power = np.empty((len(detail), *noise.shape[1:]), np.float32)
-    for row in range(len(detail)):
-        cell_products(difference[row : row + 1], power[row : row + 1])
-    blur(power, blurs)
-    own = noise[[packed(row, row) for row in range(len(detail))]]
-    way = (share * own / (power + _LEAST_VARIANCE)).min(axis=0).clip(max=neighbours / (neighbours + 1))
-    for row in range(len(detail)):
-        add_filtered(-way[None, None], difference[row : row + 1], detail[row : row + 1])
-    return np.asarray(noise * ((1 - way) ** 2 + way**2 / neighbours))
+        learn_filters(power, noise, share * _STRENGTHS[step], work, filters)
+        filters.reshape(k * k, -1)[:: k + 1] -= 1
+        add_filtered(filters, part, values)
