@@ -208,6 +208,6 @@ def unmix(
     if isinstance(image, list | tuple) and not all(np.ndim(band) == 2 for band in image):
         raise InputError("unmix takes one image; give a list to fit, then apply its model to each")
     image = request.opened(image)
-    result, saw_all = unmix_once(request, image, denoise=denoise)
-    missed = [] if saw_all else missed_places(result)
+    result, may_have_missed = unmix_once(request, image, denoise=denoise)
+    missed = missed_places(result) if may_have_missed else []
     return unmix_again(request, image, result, missed) if missed else result

@@ -11,6 +11,8 @@ from dyesplit.measure.mixing import Mixing
 from dyesplit.vocabulary import Array, Places
 
 MISFIT = 0.12  # share of a cell's signal that the usual variation of a dye's colour may leave
+FIXED_STAIN_MISFIT = 0.25  # the same, where a stain's colour is from another laboratory
+PLAIN = 1.6  # times that share, from which a colour is no shade of a known dye
 NOISE_MARGIN = 6.0  # times the noise's power, over all bands, that a residual's must be
 BASELINE_ERROR = 0.5  # deviations of a dark pixel
 FAINTEST_STAIN = 0.04  # density in each band that a residual must have
@@ -33,14 +35,14 @@ class ColourTest:
     `familiar` holds (n, band) residuals, as shares of the signal's length, which are let pass.
     """
 
-    def __init__(self, mixing: Mixing, familiar: Array) -> None:
-        self.mixing, self._familiar = mixing, familiar.astype(np.float32)
+    def __init__(self, mixing: Mixing, familiar: Array, misfit: float = MISFIT) -> None:
+        self.mixing, self._familiar, self.misfit = mixing, familiar.astype(np.float32), misfit
 
-    def __call__(self, signal: Array, pixels: float, misfit: float = MISFIT) -> tuple[Array, Array]:
+    def __call__(self, signal: Array, pixels: float) -> tuple[Array, Array]:
         """The columns of a (band, n) signal that fail, and their residuals. Each is a mean of `pixels`."""
         mixing, weights = self.mixing, self.mixing.weights
         residuals, power = mixing.residuals(signal), squared_lengths(signal * weights[:, None])
-        allowed = misfit**2 * power + NOISE_MARGIN * mixing.variance(weights, signal, pixels)
+        allowed = self.misfit**2 * power + NOISE_MARGIN * mixing.variance(weights, signal, pixels)
         allowed += BASELINE_ERROR**2 * (weights**2 @ mixing.read)
         if mixing.modality.is_density:
             allowed += FAINTEST_STAIN**2 * (weights @ weights)
@@ -67,7 +69,7 @@ def familiar_residuals(mixing: Mixing, signal: Array, pixels: float, least_share
     least = least_share * sizes.sum()
     for _ in range(2 * MOST_FAMILIAR):
         # A stricter test here leaves room for what chance adds in the next image.
-        odd, residuals = ColourTest(mixing, familiar)(signal, 2 * pixels, MISFIT / 2)
+        odd, residuals = ColourTest(mixing, familiar, MISFIT / 2)(signal, 2 * pixels)
         if not len(odd) or len(familiar) == MOST_FAMILIAR:
             break
         signal, sizes = signal[:, odd], sizes[odd]
@@ -88,7 +90,7 @@ class Unexplained(NamedTuple):
     """The cells of an image that have another colour."""
 
     share: float  # of the image's signal that is in them
-    misfit: float  # share of their own signal that is left, where most is
+    is_plain: bool  # whether it is too far off to be a shade of a known dye
     places: Places  # of those that leave most, in that order
 
 
@@ -127,8 +129,8 @@ class ColourTally:
         least = LEAST_STAIN_SHARE if self._test.mixing.modality.is_density else LEAST_SHARE
         if len(kept) < fewest or share < least:
             return None
-        misfit = float(kept[:, 0].sum() / kept[:, 1].sum())
-        return Unexplained(min(share, 1), misfit, _apart(kept[:, 2:].astype(int)))
+        is_plain = bool(kept[:, 0].sum() > PLAIN * self._test.misfit * kept[:, 1].sum())
+        return Unexplained(min(share, 1), is_plain, _apart(kept[:, 2:].astype(int)))
 
 
 def _apart(corners: Array) -> Places:

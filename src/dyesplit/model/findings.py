@@ -22,8 +22,10 @@ from dyesplit.vocabulary import Places
 # Shares of a component's amount in the fitted images:
 NEGLIGIBLE, AS_FITTED = 0.05, 0.25
 NEWLY_THERE = 3.0  # times the amount that a dye read in fitted images that lacked it
-PLAIN_MISFIT = 0.2  # share of its own signal that a colour leaves, from which it is no shade of a known dye
-WIDESPREAD = 0.02  # share of the signal from which such a shade matters too
+# Shares of the image's signal from which a colour that the model lacks is a reason for doubt:
+SHADE, FIXED_STAIN_SHADE = 0.02, 0.1  # one that may be a known dye's
+RGB_COLOUR = 0.003  # any in RGB, where ink and blood look like stains
+
 MATERIAL = 0.1  # share of a total
 INCOMPLETE = 0.02  # share of the pixels
 
@@ -57,18 +59,13 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
         doubts.append(f"this image {new_dye}: fit again with it")
     # Another offset or other channels would explain any misfit, and have another remedy.
     unexplained = None if settings else observed.unexplained
-    if unexplained and (unexplained.misfit > PLAIN_MISFIT or unexplained.share > WIDESPREAD):
-        sign = _describe(unexplained, image)
+    if unexplained and _matters(unexplained, model):
+        sign, reference = _describe(unexplained, image), model.reference
         doubts.append(
             f"this image {sign}: it may hold another {model.instrument.modality.dye_word}, "
             "or have other settings; fit again with it, naming them all"
         )
-        reference = model.reference
-        if (
-            unexplained.misfit > PLAIN_MISFIT
-            and reference
-            and (reference.is_judged or not len(reference.residuals))
-        ):
+        if unexplained.is_plain and reference and (reference.is_judged or not len(reference.residuals)):
             new_dye = new_dye or sign
 
     for row in rows:
@@ -77,6 +74,13 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
             verdicts[row] = _doubted(verdicts[row], [*doubts, *own])
     places = unexplained.places if unexplained else []
     return Findings(tuple(present), tuple(verdicts), new_dye, places)
+
+
+def _matters(unexplained: Unexplained, model: AdaptedModel) -> bool:
+    if unexplained.is_plain:
+        return unexplained.share > RGB_COLOUR * model.instrument.is_rgb
+    is_fixed_stain = model.instrument.modality.is_density and not model.reference
+    return unexplained.share > (FIXED_STAIN_SHADE if is_fixed_stain else SHADE)
 
 
 def _was_fitted(model: AdaptedModel, row: int) -> bool:

@@ -47,8 +47,7 @@ class Reference:
         side = max(1, round(BIN / calibration.binning))
         cells = Cells(sample.signal, sample.valid, lambda signal: signal - shift[:, None], side)
         pixels = (cells.side * calibration.binning) ** 2
-        # Three bands seldom have room for one more stain, so more of a rare colour would not help.
-        least_share = 0 if sample.is_complete or instrument.is_rgb else COMMON
+        least_share = 0 if sample.is_complete else COMMON
         found = familiar_residuals(mixing, cells.signal, pixels, least_share)
         residuals, blank = np.zeros((len(found), len(used))), np.zeros(len(used))
         residuals[:, used] = found

@@ -12,7 +12,7 @@ import xarray as xr
 from dyesplit.io.write import Chunk
 from dyesplit.kernels import single_threaded_blas
 from dyesplit.measure.cells import Cells
-from dyesplit.measure.colours import ColourTally, ColourTest
+from dyesplit.measure.colours import FIXED_STAIN_MISFIT, MISFIT, ColourTally, ColourTest
 from dyesplit.measure.survey import Survey, as_floats, strips
 from dyesplit.model.adapted import AdaptedModel
 from dyesplit.model.findings import Findings, findings_of
@@ -102,7 +102,8 @@ def _colour_test(model: AdaptedModel, instrument: Instrument) -> ColourTest:
         reference.residuals[:, used] if reference and reference.is_judged else np.zeros((0, used.sum()))
     )
     mixing = mixing_of(model.spectra_as_exposed, model.components.signed, instrument)
-    return ColourTest(mixing, familiar[familiar.any(axis=1)])
+    misfit = FIXED_STAIN_MISFIT if instrument.modality.is_density and not reference else MISFIT
+    return ColourTest(mixing, familiar[familiar.any(axis=1)], misfit)
 
 
 def _signal_converter(instrument: Instrument) -> Callable[[Array], Array]:
