@@ -43,6 +43,7 @@ def test_the_table_comes_back_in_either_orientation(tmp_path, names):
         (",DAPI,GFP\nlong,30,100\nshort,100,5", ["short", "long"]),
         ("dye,GFP,DAPI\nDAPI,30,100\nGFP,100,5", ["DAPI", "GFP"]),
         ("channel,DAPI,GFP\nDAPI,100,5\nGFP,30,100", ["DAPI", "GFP"]),
+        (",Ch1,Ch2,Sum\nDAPI,100,30,130\nGFP,5,100,105\nTotal,105,130,235", None),
         ("band,DAPI,GFP\n0,100,5\n1,30,100", None),
     ],
 )
@@ -59,6 +60,9 @@ def test_other_programs_tables(tmp_path, text, names):
         (",DAPI,GFP\n0,100,30\n1,5,100", "ambiguous"),
         (",DAPI,GFP\nDAPI,100,30\nGFP,5,100", "ambiguous"),
         ("dye,DAPI,GFP\nDAPI,,30\nGFP,5,", "diagonal"),
+        (",Ch1,Ch2\nDAPI,,30\nGFP,5,100", "DAPI has no value for its own band"),
+        (",Ch1,Ch2\nDAPI,#DIV/0!,30\nGFP,5,100", "line 2 has '#DIV/0!'"),
+        (",Ch1,Ch2\nDAPI,100,30\nGFP,5,l00", "line 3 has 'l00'"),
         (",Ch1,Ch2\nDAPI,1,-0.3\nGFP,-0.05,1", "inverse"),
         (",Ch1,Ch2,Ch3\nDAPI,1,0.3,0", "2 bands"),
         ("dye,GFP,RFP\nDAPI,100,30\nGFP,5,100", "ambiguous"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _NUMBERED = re.compile(
 _NANOMETRES = re.compile(r"(\d{3,4}(?:\.\d+)?)\s*(?:nm)?", re.I)
 _BAND_WORD = re.compile(r"(?<![a-z])(band|channel|detector|filter)s?(?![a-z])|-[AHW]$", re.I)
 _DYE_WORD = re.compile(r"(?<![a-z])(dye|fluor(ophore|ochrome)?|stain|component|marker)s?(?![a-z])", re.I)
+_TOTAL = re.compile(r"(grand )?totals?|sum", re.I)
 _SAME_BAND_NM = 2.0
 _LEAST_LEAK = -0.05  # of a dye's own band; a measured leak may be a little below zero
 
@@ -48,18 +50,31 @@ def read_crosstalk(path: Path, bands: Bands) -> dict[str, Array] | None:
 
 def crosstalk_spectra(grid: Grid, bands: Bands) -> dict[str, Array]:
     """Each dye's spectrum in the image's order of bands, peaking at 1. A dye with no values is left out."""
-    dyes, labels, values = grid.rows, grid.columns, np.nan_to_num(grid.values)
+    grid = _without_totals(grid)
+    dyes, labels, cells = grid.rows, grid.columns, grid.values
     if _has_bands_on_rows(grid, bands):
-        dyes, labels, values = labels, dyes, values.T
+        dyes, labels, cells = labels, dyes, cells.T
+    values = np.nan_to_num(cells)
     if len({dye.casefold() for dye in dyes}) < len(dyes) or not all(dyes):
         raise InputError("a dye's name in the crosstalk table is empty or repeated; give each its own")
     if len(dyes) == len(labels) and values.any() and not values.diagonal().any() and dyes == labels:
         raise InputError("the crosstalk table's diagonal is empty; give each dye 100 in its own band")
+    is_own = values == (100 if (values == 100).any() else 1)
+    lacks_own = np.isnan(cells).any(axis=1) & values.any(axis=1) & ~is_own.any(axis=1) & is_own.any()
+    if lacks_own.any():
+        raise InputError(f"{dyes[lacks_own.argmax()]} has no value for its own band; fill in its empty cell")
     values = values[:, np.argsort(_positions(labels, bands))]
     spectra = {dye: row / row.max() for dye, row in zip(dyes, values, strict=True) if row.max() > 0}
     if not spectra or min(map(min, spectra.values())) < _LEAST_LEAK:
         raise InputError("the table has negative or no crosstalk; give the spillover matrix, not its inverse")
     return {dye: row.clip(0) for dye, row in spectra.items()}
+
+
+def _without_totals(grid: Grid) -> Grid:
+    """Without the sums that a spreadsheet's user may have added."""
+    rows, columns = ([not _TOTAL.fullmatch(name) for name in side] for side in (grid.rows, grid.columns))
+    names = list(compress(grid.rows, rows)), list(compress(grid.columns, columns))
+    return Grid(grid.corner, *names, grid.values[np.ix_(rows, columns)])
 
 
 def _has_bands_on_rows(grid: Grid, bands: Bands) -> bool:

@@ -89,8 +89,9 @@ def read_grid(path: Path) -> Grid | None:
 
 
 def _are_numbers(cells: list[str]) -> bool:
+    """Half are enough, so that a row with a mistyped cell is reported and not taken for a title."""
     given = [cell for cell in cells if cell.lower() not in _MISSING]
-    return bool(given) and all(map(_NUMBER.fullmatch, given))
+    return 2 * sum(map(bool, map(_NUMBER.fullmatch, given))) >= len(given) > 0
 
 
 def _unescaped(name: str) -> str:
