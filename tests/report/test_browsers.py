@@ -189,3 +189,19 @@ def test_print_leaves_no_heading_at_the_foot_of_a_sheet(opened):
         feet = [sheet.strip().splitlines()[-1].strip() for sheet in text.split("\f") if sheet.strip()]
         assert len(feet) > 1 and "Save" not in text
         assert not [foot for foot in feet if foot.startswith(tuple(headings))]
+
+
+@pytest.mark.parametrize("dyes", [3, 5, 9])
+def test_the_script_merges_dyes_as_the_still_picture_does(browser, tmp_path, pictures_of, dyes):
+    image = np.random.default_rng(0).permuted(
+        np.tile(np.linspace(10, 100, dyes)[:, None, None], (1, 5, 5)), axis=0
+    )
+    result = Model.from_spectra(np.eye(dyes), "fluorescence").apply(
+        image.repeat(4, 1).repeat(4, 2), band_axis=0
+    )
+    report.write_report(result, tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    browser.settle()
+    shown = pixels(browser.screenshot(f"{AFTER} canvas"))
+    rows, columns = ((np.arange(0.5, 4) * size / 5).astype(int) for size in shown.shape[:2])
+    assert abs(shown[np.ix_(rows, columns)] - pictures_of(result).after().pixels[2:16:4, 2:16:4]).max() <= 3

@@ -182,3 +182,10 @@ def test_the_plot_refuses_limits_that_it_cannot_use(plotted, given):
     )
     with pytest.raises(InputError, match=r"cannot use the limit|no component 'c'"):
         plotted(result, limits=given)
+
+
+def test_five_dyes_in_one_place_are_not_white(pictures_of):
+    image = np.random.default_rng(0).uniform(30, 70, (5, 20, 20))
+    image[:, :2] = 100
+    result = Model.from_spectra(np.eye(5), "fluorescence").apply(image, band_axis=0)
+    assert pictures_of(result).after().pixels[2:].max() <= 0.7 * 255 + 1

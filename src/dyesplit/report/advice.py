@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from dyesplit.report.wording import Concern, listed
@@ -31,6 +31,13 @@ class Command:
     options: Mapping[str, Sequence[str]]  # the values of each, such as --dyes; none for a flag
     output: str  # a folder that is free
     model: str = ""  # the path of the model that it applied, if any
+
+    def typed(self, modality: str, *more: str) -> str:
+        words = ["dyesplit", *(["apply", self.model] if self.model else [modality]), *self.images]
+        for option, values in self.options.items():
+            words += [word for each in values for word in (option, each)] or [option]
+        words += more
+        return subprocess.list2cmdline(words) if sys.platform == "win32" else " ".join(map(_quoted, words))
 
 
 @dataclass(frozen=True)
@@ -60,9 +67,7 @@ def advice_on(concerns: Sequence[Concern], result: Result, command: Command | No
             keyword = f", {remedy.keyword}={remedy.value!r}" * (remedy.keyword != "each")
             line = f"dyesplit.unmix(image, {str(result.model.modality)!r}{keyword})"
             hint = f"{remedy.hint} Keep your other keywords."
-        advice.setdefault(line, Advice([], line, hint)).reasons.append(
-            concern.without_options if line else concern.text
-        )
+        advice.setdefault(line, Advice([], line, hint)).reasons.append(concern.text)
     return list(advice.values())
 
 
@@ -72,6 +77,7 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
     modality, word = model.modality, model.modality.dye_word
     dyes = [name for name, kind in zip(model.names, model.kinds, strict=True) if kind == "dye"]
     names = [f"NAME{place}" if _NEUTRAL.fullmatch(name) else name for place, name in enumerate(dyes, 1)]
+    is_unnamed = not set(names) & set(dyes)
     naming = f"Put the names of the {word}s that you used."
 
     if f"--{modality.baseline_option}" in reason:
@@ -80,9 +86,12 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
         )
         return Remedy(modality.baseline_option, "BLANK", f"BLANK is {what}.", drops=())
     if re.search("ask for them all|naming them all|may be missing", reason):
-        return Remedy("dyes", [*names, f"NAME{len(names) + 1}"], naming)
+        more = [*names, f"NAME{len(names) + 1}"]
+        return Remedy("n_dyes", len(more)) if is_unnamed else Remedy("dyes", more, naming)
     if "images apart" in reason:
         return Remedy("each", True)
+    if "fit again" in reason and is_unnamed:
+        return Remedy("n_dyes", len(dyes))
     if "fit again" in reason:
         return Remedy("dyes", names, "" if names == dyes else naming)
     if re.search("=BAND", reason):
@@ -100,7 +109,8 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
         return Remedy("dyes", kept, hint) if set(kept) <= set(dyes) else Remedy("n_dyes", len(kept), hint)
     if "control" in reason:
         stated = re.search("--control (.+?)=IMAGE", reason)
-        name = stated[1] if stated and stated[1] != "NAME" else concern.names[0]
+        unstated = AUTOFLUORESCENCE if "dye or autofluorescence" in reason else concern.names[0]
+        name = stated[1] if stated and stated[1] != "NAME" else unstated
         what = "an unstained specimen" if name == AUTOFLUORESCENCE else f"{name} alone"
         return Remedy(
             "controls", {name: "CONTROL"}, f"CONTROL is an image of {what}, with the same settings."
@@ -117,12 +127,8 @@ def _typed(command: Command, remedy: Remedy, modality: str) -> str:
         options["--control"] = [*others, text]
     else:
         options["--" + remedy.keyword.removeprefix("n_")] = [] if value is True else [text]
-    is_refit = bool(remedy.drops) or not command.model
-    words = ["dyesplit", *([modality] if is_refit else ["apply", command.model]), *command.images]
-    for option, values in options.items():
-        words += [word for each in values for word in (option, each)] or [option]
-    words += ["-o", command.output]
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else " ".join(map(_quoted, words))
+    model = "" if remedy.drops else command.model  # whatever drops options needs a new fit
+    return replace(command, options=options, model=model).typed(modality, "-o", command.output)
 
 
 def _quoted(word: str) -> str:

@@ -11,6 +11,7 @@ from dyesplit.report.preview import Preview
 from dyesplit.vocabulary import Array
 
 ABSENT_LEVEL = 0.04  # of its scale: the most that an absent dye's noise reaches
+DENSEST = 1.2  # optical density, past which a stain's scale would follow folds and dirt
 FAINTEST = 0.04  # of the brightest component's limit: the least that another's is
 
 
@@ -27,7 +28,12 @@ def limits_of(previews: Iterable[Preview]) -> Limits | None:
     """
     tops, present, recorded = [], [], []
     for preview in previews:
-        tops.append([bright_level(each) for each in preview.maps])
+        levels = np.array([bright_level(each) for each in preview.maps])
+        if preview.model.modality.is_density:
+            levels = np.minimum(
+                levels, DENSEST / np.abs(preview.model.spectra_as_exposed).max(axis=1).clip(1e-9)
+            )
+        tops.append(levels)
         present.append(preview.result.present)
         is_signal = not preview.model.modality.has_true_colour and preview.signal.colour.size
         recorded.append(bright_level(preview.signal.colour) if is_signal else 0.0)

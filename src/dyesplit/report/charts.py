@@ -21,7 +21,7 @@ DASHES: tuple[tuple[float, ...], ...] = ((), (4, 1.5), (4, 1.5, 1, 1.5), (8, 1.5
 DOTTED = (1, 1.5)
 MOST_MARKED = 16  # points on a line; more would crowd it
 MOST_LABELS, LONGEST_LABEL = 16, 20  # along x; and the letters of one
-LEVEL_LETTERS = 44  # that fit side by side along x
+LEVEL_LETTERS = 40  # that fit side by side along x
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def spectra_chart(result: Result, colours: Sequence[str], rows: Sequence[int] | 
 
 def residual_chart(model: Model, rms: Array, mean: Array) -> Chart:
     lines = [Line("typical size (RMS)", rms, INK), Line("mean", mean, FAINT, DASHES[1])]
-    return _by_band(model, f"Residual ({model.units})", lines)
+    return _by_band(model, f"Residual ({model.modality.units})", lines)
 
 
 def scree_chart(model: Model) -> Chart | None:

@@ -9,7 +9,7 @@ from dyesplit.report.preview import Preview, Window
 from dyesplit.vocabulary import Array
 
 SIDE = 384  # pixels
-MOST_VALUES = 2**20  # pixels times components of one close-up
+MOST_VALUES = 2**20  # pixels times planes of one close-up
 SPECIMEN_SHARE = 0.2  # of the strongest place's dye, from which a place counts as specimen
 
 
@@ -18,7 +18,7 @@ def close_ups(preview: Preview, limits: Limits) -> dict[str, Preview]:
     if not preview.is_reduced:
         return {}
     whole, (rows, columns) = preview.window, preview.flags.shape
-    side = min(SIDE, int((MOST_VALUES / max(len(preview.maps), 1)) ** 0.5))
+    side = min(SIDE, int((MOST_VALUES / max(len(preview.maps) + len(preview.channels), 1)) ** 0.5))
     width, height = min(side, whole.width), min(side, whole.height)
     box = max(round(height * rows / whole.height), 1), max(round(width * columns / whole.width), 1)
     shown = preview.dyes or range(len(preview.maps))

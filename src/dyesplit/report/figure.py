@@ -130,7 +130,7 @@ def _draw(
     margins = {"left": 0.02, "right": 0.98, "top": 1 - 0.1 / lines, "bottom": 0.14 / lines}
     grid = figure.add_gridspec(lines, columns, hspace=0.35, wspace=0.08, **margins)
     with rc_context(STYLE):
-        for column, picture in enumerate([pictures.before(rows), pictures.after(rows)]):
+        for column, picture in enumerate([replace(pictures.before(rows), key=()), pictures.after(rows)]):
             draw_picture(figure.add_subplot(grid[0, column]), picture)
         spectra = charts.spectra_chart(result, pictures.colours, rows)
         room = [5, 1] if spectra.is_slanted else [1, 0.001]

@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dyesplit.identify.palette import fluorophore_colours
 from dyesplit.io.write import write_text
 from dyesplit.model.curves import Curves
 from dyesplit.report import charts, wording
 from dyesplit.report.rendering import render
 
 STATUSES = ("failed", "doubtful", "unjudged", "reliable")
-MOST_CHARTED = 12  # components; and images, for curves that each have a colour and a name
+MOST_CHARTED = 12  # dyes
+# For the curves of as many images: darker than any dye's colour, so as not to be taken for one.
+IMAGE_COLOURS = ("#26323e", "#aa4499", "#7a9a01", "#8c5a2b", "#2a8c9e", "#5a3fa0", "#8793a0", "#882255")
 
 
 @dataclass(frozen=True)
@@ -161,14 +162,13 @@ def _curve_charts(entries: Sequence[IndexEntry]) -> dict[str, charts.Chart]:
     series = [(entry, Curves(*entry.details["curves"])) for entry in entries if entry.details.get("curves")]
     steps = {curves.seconds for _, curves in series}
     seconds = steps.pop() if len(steps) == 1 else None
-    colours = fluorophore_colours(len(series)) if len(series) <= MOST_CHARTED else []
+    is_named = len(series) <= len(IMAGE_COLOURS)
     lines, units = defaultdict(list), {}
     for place, (entry, curves) in enumerate(series):
         for dye, (colour, _, unit) in entry.details["scales"].items():
             means, units[dye] = np.array(curves.means[dye], float), unit
-            lines[dye].append(
-                charts.Line(entry.name, means, colours[place]) if colours else charts.Line("", means, colour)
-            )
+            named = (entry.name, means, IMAGE_COLOURS[place]) if is_named else ("", means, colour)
+            lines[dye].append(charts.Line(*named))
     return {
         f"{dye}: over time": charts.time_chart(lines[dye], seconds, units[dye])
         for dye in list(lines)[:MOST_CHARTED]

@@ -11,6 +11,7 @@ from dyesplit import __version__
 from dyesplit.io.placement import Placement
 from dyesplit.methods import METHODS, method_named
 from dyesplit.report.charts import band_names
+from dyesplit.report.pictures import blend_for
 from dyesplit.report.record import baseline_range, plain
 from dyesplit.report.wording import counted, listed, sentence
 
@@ -23,6 +24,11 @@ SOLVED_BY = {
     "nnls": "non-negative least squares",
     "least-squares": "unconstrained least squares",
     "weighted": "non-negative least squares weighted for shot noise",
+}
+MERGED = {
+    "add": "by adding their colours",
+    "lighten": "by the maximum of their colours",
+    "brightest": "by showing only the brightest in each pixel",
 }
 PAPERS = {"tbcr": "Qin et al. 2016", "sca": "Begelman et al. 2009", "macenko": "Macenko et al. 2009"}
 MAP_BY_NNLS = ("pg-nmf", "rsfoba")
@@ -178,4 +184,5 @@ def _maps(result: Result) -> Iterator[str]:
 def _display(model: Model, is_common: bool) -> str:
     limits = "the limits on their colour bars" + ", which are the same for the whole batch" * is_common
     alone = "; single stains are rendered as the light that they transmit" * model.modality.has_true_colour
-    return f"False-colour pictures are linear (gamma 1) up to {limits}, and clipped above{alone}."
+    merged = f" Dyes were merged {MERGED[blend_for(model)]}." * (model.kinds.count("dye") > 1)
+    return f"False-colour pictures are linear (gamma 1) up to {limits}, and clipped above{alone}.{merged}"

@@ -181,7 +181,7 @@ def _page(preview: Preview, path: Path, photograph: Array | None, context: Conte
         left_out=wording.left_out(preview),
         flagged=whole.flagged() if is_flagged else None,
         methods=methods_text(result, is_common=context.limits is not None),
-        settings=record.settings(result),
+        settings=record.settings(result, context.command),
         viewer=viewer.description(parts),
         planes=[
             viewer.planes_of(part, None if photograph is None else grey_backdrop(photograph, part.preview))
@@ -198,7 +198,7 @@ def _page(preview: Preview, path: Path, photograph: Array | None, context: Conte
         "neighbours": context.neighbours,
         "curves": context.curves,
     }
-    reasons = " ".join([judgement.found, *(concern.text for concern in judgement.concerns)])
+    reasons = "\n".join([judgement.found, *(concern.text for concern in judgement.concerns)])
     thumbnail = _thumbnail(summary["before" if is_stained else "after"].pixels)
     return page, IndexEntry(title, path.name, judgement.status, reasons, preview.misfit, thumbnail, details)
 
@@ -232,4 +232,5 @@ def _time_course(curves: Curves | None, pictures: Pictures) -> dict[str, Any]:
 def _thumbnail(pixels: Array) -> str:
     from PIL import Image
 
-    return jpeg_uri(np.asarray(Image.fromarray(pixels).reduce(ceil(max(pixels.shape[:2]) / THUMBNAIL))))
+    small = Image.fromarray(pixels).reduce(ceil(max(pixels.shape[:2]) / THUMBNAIL))
+    return jpeg_uri(np.asarray(small), quality=70, subsampling="420")  # an index may hold thousands

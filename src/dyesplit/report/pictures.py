@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 LEVELS = np.linspace(0, 1, 256)
 HEAT = ("#000004", "#3b0f70", "#a02f7f", "#f7705c", "#fcfdbf")  # evenly lighter, after Matplotlib's magma
-MOST_ADDED = 7  # dyes whose colours are added up; more would add up to white
+MOST_ADDED, MOST_MIXED = 3, 7  # dyes whose colours are added, or mixed at all; more would give white
 CLASSES = {"outside": "#000000", "background": "#55606b", "target": "#f0e442"}
 FLAGS = {
     Flag.SATURATED: ("saturated", "#d55e00"),
@@ -36,8 +36,9 @@ FLAGS = {
 }
 _GREYS = ("#000000", "#202020", "#404040", "#606060")
 
-# One layer by its colour bar; the sum of the layers' colours, or the brightest; or one layer over a backdrop.
-Blend = Literal["bar", "add", "brightest", "over"]
+# One layer by its colour bar, or over a backdrop; the sum of the layers' colours; the highest red, green and
+# blue of any; or the brightest layer alone.
+Blend = Literal["bar", "over", "add", "lighten", "brightest"]
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,12 @@ class Picture:
     layers: tuple[Layer, ...] = ()  # what it was painted from, if the page's script can paint it again
     blend: Blend = "bar"
     palette: tuple[str, ...] = ()  # if given, the pixels are (y, x) indices into these colours
+
+
+def blend_for(model: Model) -> Blend:
+    """It does not depend on which dyes an image has, so it is the same throughout a batch."""
+    dyes = model.kinds.count("dye")
+    return "add" if dyes <= MOST_ADDED else "lighten" if dyes <= MOST_MIXED else "brightest"
 
 
 def colours_of(model: Model) -> list[str]:
@@ -168,7 +175,7 @@ class Pictures:
         signal, stops = self.preview.signal, np.array([rgb_from_hex(colour) for colour in HEAT])
         colours = np.transpose([np.interp(LEVELS, np.linspace(0, 1, len(HEAT)), each) for each in stops.T])
         high = max(bright_level(signal.residual), bright_level(signal.size) / 10) or 1.0
-        return ColourBar(_bytes(colours), 0, high, self.preview.model.units)
+        return ColourBar(_bytes(colours), 0, high, self.preview.model.modality.units)
 
     def residual(self, bar: ColourBar) -> Picture:
         pixels = bar.paint(self.preview.signal.residual)
@@ -216,11 +223,17 @@ class Pictures:
         shares = np.empty((len(layers), *shape), np.float32)
         for share, layer in zip(shares, layers, strict=True):
             share[...] = self.bars[layer.row].times(layer.factor).shares(self._values(layer))
-        blend: Blend = "add" if len(layers) <= MOST_ADDED else "brightest"
-        if blend == "brightest":
+        blend = blend_for(self.preview.model)
+        if blend == "brightest" and layers:
             shares *= shares.argmax(axis=0) == np.arange(len(layers))[:, None, None]
-        colours = np.array([rgb_from_hex(self.colours[layer.row]) for layer in layers], np.float32)
-        pixels = _bytes(np.tensordot(shares, colours.reshape(-1, 3), (0, 0)))
+        colours = np.array([rgb_from_hex(self.colours[layer.row]) for layer in layers], np.float32).reshape(
+            -1, 3
+        )
+        if blend == "lighten":
+            mixed = np.dstack([(shares * each[:, None, None]).max(axis=0, initial=0) for each in colours.T])
+        else:
+            mixed = np.tensordot(shares, colours, (0, 0))
+        pixels = _bytes(mixed)
         key = tuple((self.name(layer.row), self.colours[layer.row]) for layer in layers)
         return Picture(title, pixels, self.preview.scale_bar, None, key, tuple(layers), blend)
 

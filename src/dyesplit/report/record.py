@@ -12,6 +12,7 @@ import numpy as np
 from dyesplit import __version__
 from dyesplit.io.spacing import Spacing
 from dyesplit.methods import Auto
+from dyesplit.report.advice import Command
 from dyesplit.report.scales import brief
 from dyesplit.report.wording import counted
 
@@ -37,7 +38,7 @@ def baseline_range(model: Model) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def settings(result: Result) -> dict[str, str]:
+def settings(result: Result, command: Command | None) -> dict[str, str]:
     model = result.model
     return {
         "method": model.method,
@@ -48,6 +49,7 @@ def settings(result: Result) -> dict[str, str]:
         },
         "solver": "the method's own" if result.steps.has_own_maps else model.solver,
         model.modality.baseline_word: baseline_range(model),
+        **({"command": command.typed(model.modality)} if command else {}),
         "versions": _versions(),
     }
 

@@ -36,8 +36,8 @@ def data_uri(kind: str, content: bytes | bytearray) -> str:
     return Markup(f"data:{kind};base64,{base64(content)}")
 
 
-def jpeg_uri(pixels: Array) -> str:
-    encoded = imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), level=88, subsampling="444")
+def jpeg_uri(pixels: Array, quality: int = 88, subsampling: str = "444") -> str:
+    encoded = imagecodecs.jpeg8_encode(np.ascontiguousarray(pixels), level=quality, subsampling=subsampling)
     return data_uri("image/jpeg", encoded)
 
 

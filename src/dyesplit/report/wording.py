@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dyesplit.model.result import Result
 
 OPENINGS = re.compile(r"(a|band|how|in|its?|much|no|one|other|part|spectra|the|these|this|too|up) ")
-_OPTION = re.compile(r" \(--.*?(=IMAGE|=BAND|[a-z])\)")
+_OPTION = re.compile(r" \(--(?:[a-z-]+|(?:control|dyes) .+?=(?:IMAGE|BAND))\)")  # a page gives whole commands
 MOST_NAMED = 8  # dyes, before a reason
 
 
@@ -38,16 +38,11 @@ class Concern:
             or not self.names
             or (len(self.names) == 1 and self.reason.startswith(self.names[0]))
         ):
-            return sentence(self.reason)
+            return sentence(_OPTION.sub("", self.reason))
         names = (
             self.names if len(self.names) <= MOST_NAMED else [*self.names[:3], f"{len(self.names) - 3} more"]
         )
-        return sentence(f"{listed(names)}: {self.reason}")
-
-    @property
-    def without_options(self) -> str:
-        """For where a whole command follows."""
-        return _OPTION.sub("", self.text)
+        return sentence(f"{listed(names)}: {_OPTION.sub('', self.reason)}")
 
 
 @dataclass(frozen=True)
@@ -121,7 +116,7 @@ def judge(preview: Preview) -> Judgement:
 
 
 def about_component(result: Result, index: int) -> str:
-    model, parts = result.model, [sentence(result.verdicts[index].reason)]
+    model, parts = result.model, [sentence(_OPTION.sub("", result.verdicts[index].reason))]
     if candidates := model.candidates[index]:
         named = lookup(model.names[index], model.modality)
         parts.append(f"By its spectrum it could {'also ' * bool(named)}be {listed(candidates, 'or')}.")

@@ -52,7 +52,8 @@ function valueAt({ codes, values }, at) {
   if (!step) return brief(values[code]);
   const power = Math.floor(Math.log10(step));
   const rounded = Math.round(values[code] / 10 ** power) * 10 ** power || 0;
-  return rounded.toLocaleString("en-US", { maximumFractionDigits: Math.min(Math.max(-power, 0), 20) });
+  const decimals = Math.min(Math.max(-power, 0), 20);
+  return rounded.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
 // The finest part that covers a point, and the index of its pixel there.

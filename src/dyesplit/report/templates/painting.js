@@ -26,6 +26,13 @@ const BLENDS = {
       }
     }
   },
+  lighten(pixels, layers) {
+    for (const { codes, shares, component: { rgb } } of layers) {
+      for (let at = 0; at < codes.length; at++) {
+        for (let c = 0; c < 3; c++) pixels[4 * at + c] = Math.max(pixels[4 * at + c], rgb[c] * shares[codes[at]]);
+      }
+    }
+  },
   brightest(pixels, layers) {
     const best = new Float32Array(pixels.length / 4);
     for (const { codes, shares, component: { rgb } } of layers) {

@@ -37,8 +37,8 @@ function draw(panel, density = devicePixelRatio) {
 
 function outlineCloseUps(context, scale, density) {
   for (const part of parts.slice(1)) {
-    const box = [part.x - view.x, part.y - view.y, part.width, part.height].map((length) => length * scale);
-    for (const [strokeStyle, lineWidth] of [["#000", 3 * density], ["#fff", density]]) {
+    const box = [part.x - view.x, part.y - view.y, part.width, part.height].map((length) => Math.round(length * scale));
+    for (const [strokeStyle, lineWidth] of [["#000", 4 * density], ["#fff", 2 * density]]) {
       Object.assign(context, { strokeStyle, lineWidth }).strokeRect(...box);
     }
   }
@@ -175,12 +175,14 @@ function readOut(event, panel) {
   mark(Math.floor(x) + 0.5, Math.floor(y) + 0.5);
 }
 
+const shows = (panel, row) => panel.layers.some(([its]) => its === row);
+
 // After a change to a component's scale, or to whether it is shown.
-function repaint(row) {
+function repaint(row, isShown = null) {
   for (const panel of panels.filter(({ choices }) => choices.some(([its]) => its === row))) {
     panel.painted.clear();
-    if (panel.isMerged) {
-      panel.layers = panel.choices.filter(([its]) => !components[its].isOff);
+    if (panel.isMerged && isShown !== null) {
+      panel.layers = panel.choices.filter(([its]) => (its === row ? isShown : shows(panel, its)));
       const items = panel.layers.map(([its]) => make("span", {}, chip(its), components[its].name));
       panel.figure.querySelector(".key")?.replaceChildren(...items);
     } else if (panel.limit) {
@@ -210,7 +212,7 @@ function newPanel(figure) {
     figure, blend, layers,
     choices: layers,
     raster: layers.length ? "" : raster,
-    isMerged: blend === "add" || blend === "brightest",
+    isMerged: blend !== "bar" && blend !== "over",
     part: parts[part],
     title: figure.querySelector(".heading b"),
     canvas: make("canvas"),
@@ -260,12 +262,8 @@ function offerSlider(before, after) {
 }
 
 function switchFor(row, after) {
-  const box = make("input", { type: "checkbox", checked: after.layers.some(([its]) => its === row) });
-  box.addEventListener("change", () => {
-    components[row].isOff = !box.checked;
-    repaint(row);
-  });
-  components[row].isOff = !box.checked;
+  const box = make("input", { type: "checkbox", checked: shows(after, row) });
+  box.addEventListener("change", () => repaint(row, box.checked));
   return make("label", {}, box, " ", chip(row), components[row].name);
 }
 
