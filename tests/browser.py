@@ -36,8 +36,12 @@ class Browser:
     def on_page(self, method, **params):
         return self.call(method, context=self.context, **params)
 
-    def open(self, path, width=1280, height=900):
-        self.on_page("browsingContext.setViewport", viewport={"width": width, "height": height})
+    def resize(self, width):
+        self.on_page("browsingContext.setViewport", viewport={"width": width, "height": 900})
+
+    def open(self, path):
+        self.errors.clear()
+        self.resize(1280)
         self.on_page("browsingContext.navigate", url=path.as_uri(), wait="complete")
 
     def value(self, expression):
@@ -54,22 +58,25 @@ class Browser:
         self.value("await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
         assert not self.errors
 
-    def place(self, selector, u=0.5, v=0.5):
-        """Bring an element into view, and give a point that is at these shares of it."""
+    def places(self, selector, *shares):
+        """Bring an element into view, and give the points that are at these (u, v) shares of it."""
         element = f"document.querySelector({json.dumps(selector)})"
         box = self.value(f"{element}.scrollIntoView({{block: 'center'}}), {element}.getBoundingClientRect()")
         self.settle()
-        return {"x": round(box["x"] + u * box["width"]), "y": round(box["y"] + v * box["height"])}
+        return [
+            {"x": round(box["x"] + u * box["width"]), "y": round(box["y"] + v * box["height"])}
+            for u, v in shares
+        ]
 
     def act(self, kind, *actions):
         self.on_page("input.performActions", actions=[{"type": kind, "id": kind, "actions": actions}])
         self.settle()
 
     def point(self, selector, u, v):
-        self.act("pointer", {"type": "pointerMove", **self.place(selector, u, v)})
+        self.act("pointer", {"type": "pointerMove", **self.places(selector, (u, v))[0]})
 
     def drag(self, selector, *shares):
-        first, *rest = ({"type": "pointerMove", **self.place(selector, *each)} for each in shares)
+        first, *rest = ({"type": "pointerMove", **each} for each in self.places(selector, *shares))
         self.act(
             "pointer", first, {"type": "pointerDown", "button": 0}, *rest, {"type": "pointerUp", "button": 0}
         )
@@ -77,18 +84,21 @@ class Browser:
     def click(self, selector):
         self.drag(selector, (0.5, 0.5))
 
-    def screenshot(self, selector=None, origin="viewport"):
-        """A PNG of the window, of the whole document, or of an element."""
+    def type(self, keys):
+        self.act("key", *({"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")))
+
+    def screenshot(self, selector=None):
+        """A PNG of the window, or of an element."""
         clip = {}
         if selector:
-            corner, far = self.place(selector, 0, 0), self.place(selector, 1, 1)
+            corner, far = self.places(selector, (0, 0), (1, 1))
             clip["clip"] = {
                 "type": "box",
                 **corner,
                 "width": far["x"] - corner["x"],
                 "height": far["y"] - corner["y"],
             }
-        return b64decode(self.on_page("browsingContext.captureScreenshot", origin=origin, **clip)["data"])
+        return b64decode(self.on_page("browsingContext.captureScreenshot", **clip)["data"])
 
     def pdf(self):
         return b64decode(self.on_page("browsingContext.print", page={"width": 21, "height": 29.7})["data"])
@@ -103,7 +113,7 @@ def wait_for(condition):
 
 
 @contextmanager
-def started(name, folder, scripts=True):
+def started(name, folder):
     """A browser that keeps its profile in `folder`, and saves files in its subfolder "saved"."""
     saved, profile, log = folder / "saved", folder / "profile", folder / "log"
     saved.mkdir(parents=True)
@@ -112,7 +122,6 @@ def started(name, folder, scripts=True):
         preferences = {
             "browser.download.folderList": 2,
             "browser.download.dir": str(saved),
-            "javascript.enabled": scripts,
         }
         preferences["browser.download.alwaysOpenPanel"] = False
         lines = (f"user_pref({json.dumps(key)}, {json.dumps(value)});" for key, value in preferences.items())
@@ -131,7 +140,6 @@ def started(name, folder, scripts=True):
         flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         preferences = {
             "download.default_directory": str(saved),
-            "profile.managed_default_content_settings.javascript": 2 - scripts,
         }
         options = {"binary": shutil.which("chromium"), "args": flags, "prefs": preferences}
         command, capabilities = ["--port=0"], {"goog:chromeOptions": options}

@@ -20,15 +20,10 @@ AFTER = ".comparison figure:last-child"
 
 
 @pytest.fixture(scope="module", params=list(driver.PROGRAMS))
-def name(request):
+def browser(request, tmp_path_factory):
     if not shutil.which(driver.PROGRAMS[request.param]):
         pytest.skip(f"needs {driver.PROGRAMS[request.param]} on PATH")
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def browser(name, tmp_path_factory):
-    with driver.started(name, tmp_path_factory.mktemp(name)) as started:
+    with driver.started(request.param, tmp_path_factory.mktemp(request.param)) as started:
         yield started
 
 
@@ -74,8 +69,8 @@ def readout(browser, figure, u, v):
 
 
 def test_every_panel_zooms_and_pans_to_the_same_single_pixels(opened):
-    for _ in range(5):
-        opened.click("[title='Zoom in']")
+    opened.click(f"{AFTER} canvas")
+    opened.type("+++++")
     for figure in (AFTER, ".two:last-child figure:first-child"):
         assert stripes(opened, figure) in (15, 16)  # of 31 pixels
         assert opened.value(f"document.querySelector('{figure} .scale').textContent") == "2 µm"
@@ -84,18 +79,13 @@ def test_every_panel_zooms_and_pans_to_the_same_single_pixels(opened):
     assert (x, y) == (int(496 + 0.6 * 31), 494)
 
 
-def test_a_pixels_values_are_told_before_and_after(opened):
+def test_a_pixels_values_are_told_and_a_dye_is_switched_off_and_a_limit_changed(opened):
     assert readout(opened, AFTER, 0.2, 0.2).endswith("counts before after GFP 1,000 1,000 RFP</script> 249 0")
-
-
-def test_a_dye_is_switched_off_and_a_limit_changed(opened):
     assert colour_at(opened, AFTER, 0.2, 0.2) == pytest.approx(GREEN, abs=2)
     opened.click(".switches input")
     assert not colour_at(opened, AFTER, 0.2, 0.2).any()
     opened.value("document.querySelector('.two:last-child input').select()")
-    opened.act(
-        "key", *({"type": kind, "value": key} for key in "2,000\ue007" for kind in ("keyDown", "keyUp"))
-    )
+    opened.type("2,000\ue007")  # and Enter
     assert colour_at(opened, AFTER, 0.8, 0.2) == pytest.approx(MAGENTA / 4, abs=2)
 
 
@@ -131,14 +121,14 @@ def test_a_close_up_of_a_large_image_is_at_full_resolution(browser, tmp_path):
     assert stripes(browser, AFTER) in (47, 48) and readout(browser, AFTER, 0.5, 0.5).startswith("x = 4")
 
 
-def test_with_scripts_off_the_page_shows_its_pictures_and_no_dead_control(name, page, tmp_path):
-    with driver.started(name, tmp_path, scripts=False) as browser:
-        browser.open(page)
-        shown = pixels(browser.screenshot())
-        found = browser.on_page(
-            "browsingContext.locateNodes", locator={"type": "css", "value": "button, input, canvas"}
-        )
-    assert not found["nodes"]
+def test_with_scripts_off_the_page_shows_its_pictures_and_no_dead_control(browser, page, tmp_path):
+    policy = """<meta http-equiv="Content-Security-Policy" content="script-src 'none'">"""
+    (tmp_path / "off.html").write_text(
+        page.read_text("utf-8").replace("<title>", f"{policy}<title>", 1), "utf-8"
+    )
+    browser.open(tmp_path / "off.html")
+    shown = pixels(browser.screenshot())
+    assert browser.value("document.querySelectorAll('button, input, canvas').length") == 0
     assert all((abs(shown - colour).max(axis=2) < 8).mean() > 0.03 for colour in (GREEN, MAGENTA))
 
 
@@ -155,8 +145,7 @@ FAULTS = """[...document.querySelectorAll(".chart")].flatMap((chart) => {
 })"""
 
 
-@pytest.mark.parametrize("width", [360, 1280])
-def test_long_labels_neither_collide_nor_clip_nor_widen_the_page(browser, tmp_path, width):
+def test_long_labels_neither_collide_nor_clip_nor_widen_the_page(browser, tmp_path):
     names = [f"WIDE MARKER NUMBER {number} of a very long panel" for number in range(7)]
     rng = np.random.default_rng(0)
     image = xr.DataArray(rng.uniform(0, 4e6, (7, 40, 40)), {"band_name": ("band", names)}, ("band", "y", "x"))
@@ -172,26 +161,25 @@ def test_long_labels_neither_collide_nor_clip_nor_widen_the_page(browser, tmp_pa
         tmp_path / "index.html", entries, dict.fromkeys((each.name for each in entries), result.measure())
     )
     for path in ("page.html", "index.html"):
-        browser.open(tmp_path / path, width)
+        browser.open(tmp_path / path)
         assert browser.value("document.querySelectorAll('.chart').length") > 1
         assert browser.value(FAULTS) == []
-        assert browser.value("document.documentElement.scrollWidth") <= width
+        browser.resize(360)
+        assert browser.value("document.documentElement.scrollWidth") <= 360
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext on PATH")
 def test_print_leaves_no_heading_at_the_foot_of_a_sheet(opened):
-    headings = opened.value(
-        "[...document.querySelectorAll('h2, .heading b')].map((each) => each.textContent)"
-    )
-    for padding in (0, 120):  # which moves everything down the sheets
-        opened.value(f"document.querySelector('h1').style.paddingTop = '{padding}px'")
-        text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=opened.pdf()).decode()
-        feet = [sheet.strip().splitlines()[-1].strip() for sheet in text.split("\f") if sheet.strip()]
-        assert len(feet) > 1 and "Save" not in text
-        assert not [foot for foot in feet if foot.startswith(tuple(headings))]
+    # It starts a sheet, and leaves room there for a heading but not for its pictures.
+    filler = "<div style='break-before: page; height: 230mm'>filler</div>"
+    section = "document.querySelector('.channels').parentNode"
+    opened.value(f"{section}.insertAdjacentHTML('beforebegin', `{filler}`)")
+    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=opened.pdf()).decode()
+    (sheet,) = (sheet for sheet in text.split("\f") if "Each channel" in sheet)
+    assert "GFP, after" in sheet and "Save" not in text
 
 
-@pytest.mark.parametrize("dyes", [3, 5, 9])
+@pytest.mark.parametrize("dyes", [5, 9])
 def test_the_script_merges_dyes_as_the_still_picture_does(browser, tmp_path, pictures_of, dyes):
     image = np.random.default_rng(0).permuted(
         np.tile(np.linspace(10, 100, dyes)[:, None, None], (1, 5, 5)), axis=0

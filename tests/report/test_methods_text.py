@@ -65,6 +65,18 @@ def test_the_bands_the_mask_and_denoising_are_told(phantom, tmp_path):
         assert words in text and words not in plain
 
 
+@pytest.mark.parametrize(
+    ("shape", "words"),
+    [
+        ((6, 48, 48), "subtracting its own value in a dark frame"),
+        ((6, 9, 9), "of 7 (the mean of a dark frame)"),
+    ],
+)
+def test_a_dark_frame_is_told_as_it_was_used(phantom, shape, words):
+    model = Model.from_spectra(phantom.spectra, "fluorescence")
+    assert words in methods_text(model.apply(phantom.image, offset=np.full(shape, 7)))
+
+
 def test_fixed_stains_units_and_a_region_are_told(tmp_path, parse):
     pixels = np.moveaxis(simulate.rgb_slide(size=96).image.values, 0, -1)
     tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb")
@@ -74,4 +86,4 @@ def test_fixed_stains_units_and_a_region_are_told(tmp_path, parse):
     assert "The stain vectors are fixed, at standard values." in text and "fitted" not in text
     assert "region of 80 by 64 pixels from x = 8, y = 16" in text and "leaves out bare glass" in text
     assert "QuPath's units" in text and "by unconstrained least squares" in text
-    assert "(estimated from the image)" in text and "saved model" not in text
+    assert "(estimated from the whole slide)" in text and "saved model" not in text

@@ -12,8 +12,9 @@ from dyesplit import __version__
 from dyesplit.inputs.acquisition import GivenBaseline
 from dyesplit.io.placement import Placement
 
-# Found in this image; the model's; a number from the user; or a frame from the user, by its mean or whole.
-BaselineSource = Literal["image", "model", "level", "mean of frame", "frame"]
+# Found in this image, or in the slide that it is a region of; the model's; a number from the user; or a frame
+# from the user, by its mean or whole.
+BaselineSource = Literal["image", "slide", "model", "level", "mean of frame", "frame"]
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,8 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
         )
         return Remedy(modality.baseline_option, "BLANK", f"BLANK is {what}.", drops=())
     if re.search("ask for them all|naming them all|may be missing", reason):
+        if len(dyes) >= model.used.sum():  # no band is left for another
+            return None
         more = [*names, f"NAME{len(names) + 1}"]
         return Remedy("n_dyes", len(more)) if is_unnamed else Remedy("dyes", more, naming)
     if "images apart" in reason:

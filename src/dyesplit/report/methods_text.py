@@ -102,6 +102,7 @@ def _baseline(result: Result) -> str:
         return f"Each pixel was {verb} its own value in {frame}."
     whence = {
         "image": "estimated from the image",
+        "slide": "estimated from the whole slide",
         "level": "as given",
         "mean of frame": f"the mean of {frame}",
     }

@@ -91,7 +91,9 @@ class Preview:
         parts += [f"reduced to {self.flags.shape[1]} pixels across"] * self.is_reduced
         if self.is_reduced and self.result.denoised and self.result.image.chunks:
             parts[-1] += " and before denoising"
-        return f"Pictures are of the image {'at ' * bool(self.plane)}{', '.join(parts)}." if parts else ""
+        return (
+            f"These pictures are of the image {'at ' * bool(self.plane)}{', '.join(parts)}." if parts else ""
+        )
 
     @cached_property
     def flag_shares(self) -> dict[Flag, float]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 OPENINGS = re.compile(r"(a|band|how|in|its?|much|no|one|other|part|spectra|the|these|this|too|up) ")
 _OPTION = re.compile(r" \(--(?:[a-z-]+|(?:control|dyes) .+?=(?:IMAGE|BAND))\)")  # a page gives whole commands
-MOST_NAMED = 8  # dyes, before a reason
+MOST_NAMED = 8  # dyes in one sentence
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,7 @@ class Concern:
             or (len(self.names) == 1 and self.reason.startswith(self.names[0]))
         ):
             return sentence(_OPTION.sub("", self.reason))
-        names = (
-            self.names if len(self.names) <= MOST_NAMED else [*self.names[:3], f"{len(self.names) - 3} more"]
-        )
-        return sentence(f"{listed(names)}: {_OPTION.sub('', self.reason)}")
+        return sentence(f"{some_of(self.names)}: {_OPTION.sub('', self.reason)}")
 
 
 @dataclass(frozen=True)
@@ -68,6 +65,11 @@ def listed(items: Sequence[str], conjunction: str = "and") -> str:
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def some_of(names: Sequence[str]) -> str:
+    """All of a few names, or the first of many."""
+    return listed(names if len(names) <= MOST_NAMED else [*names[:3], f"{len(names) - 3} more"])
+
+
 def sentence(text: str) -> str:
     """Give a capital and a full stop, but leave the case of a name like mCherry."""
     if OPENINGS.match(text):
@@ -83,7 +85,7 @@ def judge(preview: Preview) -> Judgement:
     """Sum up the verdicts on this image's dyes, or without any, on its other components."""
     result, model, noun = preview.result, preview.model, preview.model.modality.dye_word
     dyes = [model.names[index] for index in preview.dyes]
-    found = f"Found {counted(len(dyes), noun)}: {listed(dyes)}" if dyes else f"Found no {noun}"
+    found = f"Found {counted(len(dyes), noun)}: {some_of(dyes)}" if dyes else f"Found no {noun}"
     others = ["autofluorescence"] * (AUTOFLUORESCENCE in compress(model.kinds, result.present))
     others += [counted(model.kinds.count("artifact"), "artifact")] * ("artifact" in model.kinds)
     found += f", {'as well as' if dyes else 'only'} {listed(others)}." if others else "."

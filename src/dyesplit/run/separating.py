@@ -30,8 +30,10 @@ def separate(job: Job, options: RunOptions, model: Model | None, progress: Progr
     image = options.read(job.path, job.record.series)
     job.check_photograph(image.shape)
     if model := model or options.fixed_model([job.path]):
-        model = with_slides_white(options.in_units(model), job, options)
-        result = model.apply(image, denoise=options.denoise, **options.for_apply())
+        whitened = with_slides_white(options.in_units(model), job, options)
+        result = whitened.apply(image, denoise=options.denoise, **options.for_apply())
+        if model.baseline is None and result.steps.baseline == "model":
+            result = replace(result, steps=replace(result.steps, baseline="slide"))
     else:
         request = Request.of_keywords(options.modality, progress, options.for_fit())
         result = unmix_once(request, request.opened(image), denoise=options.denoise)[0]

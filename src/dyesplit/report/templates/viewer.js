@@ -281,7 +281,12 @@ tools.append(
   make("small", {}, "Click a picture and scroll to zoom, drag to pan, point for values."),
 );
 tools.hidden = false;
-comparison.before(make("div", { className: "switches" }, ...components.map((_, row) => switchFor(row, after))));
+const switches = make("div", { className: "switches" }, ...components.map((_, row) => switchFor(row, after)));
+const switchAll = (isOn) => switches.querySelectorAll("input").forEach((box) => box.checked === isOn || box.click());
+if (components.length > MOST_LISTED) {
+  switches.append(button("All", "Show all", () => switchAll(true)), button("None", "Hide all", () => switchAll(false)));
+}
+comparison.before(switches);
 addEventListener("scroll", () => (hideReadout(), drawStale()), { passive: true });
 addEventListener("resize", redraw);
 addEventListener("beforeprint", () => panels.forEach((panel) => draw(panel, 2)));
