@@ -41,7 +41,7 @@ def test_a_batch_has_one_scale_for_each_dye_which_later_images_keep(save, out):
     run_batch(images, out, MODEL)
     run_batch(save("later.tif", dosed(100)), out, MODEL)
     assert [limits(out, name) for name in ("control", "treated", "later")] == [[400, 50]] * 3
-    assert "so they can be compared" in text(out, "index")
+    assert "so they can be compared" in text(out, "index") and "whole batch" in text(out, "later")
     assert bars(out)[:3] == [("control", "10"), ("treated", "200"), ("later", "50")]
 
 
@@ -49,6 +49,7 @@ def test_the_index_says_when_a_page_has_scales_of_its_own(save, out):
     for name, dose in (("first", 20), ("second", 400)):
         run_batch(save(f"{name}.tif", dosed(dose)), out, MODEL)
     assert limits(out, "first") == [20, 50] and "cannot be compared" in text(out, "index")
+    assert "whole batch" not in text(out, "second")
 
 
 def test_pages_link_past_a_failure_and_to_later_images_but_an_edited_page_is_left(save, out):

@@ -21,6 +21,7 @@ class Neighbours(NamedTuple):
 @dataclass(frozen=True)
 class Context:
     limits: Limits | None = None  # the batch's
+    is_common: bool = False  # whether all its pages have those
     neighbours: Neighbours = Neighbours()  # noqa: RUF009 (a tuple)
     command: Command | None = None  # that made the result
     curves: Curves | None = None  # of a time series, from the pass that wrote it

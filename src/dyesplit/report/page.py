@@ -166,7 +166,7 @@ def _page(preview: Preview, path: Path, photograph: Array | None, context: Conte
         title=title,
         neighbours=context.neighbours,
         description=record.description(result),
-        is_common=context.limits is not None,
+        is_common=context.is_common,
         close_ups={name: (part.before(), part.after()) for name, part in near.items()},
         crosstalk=model.crosstalk if has_channels(model) and model.names else None,
         channels={row: cards.channel(row) for row in preview.channels},
@@ -180,7 +180,7 @@ def _page(preview: Preview, path: Path, photograph: Array | None, context: Conte
         residual_by_band=charts.residual_chart(model, signal.band_rms, signal.band_mean),
         left_out=wording.left_out(preview),
         flagged=whole.flagged() if is_flagged else None,
-        methods=methods_text(result, is_common=context.limits is not None),
+        methods=methods_text(result, is_common=context.is_common),
         settings=record.settings(result, context.command),
         viewer=viewer.description(parts),
         planes=[

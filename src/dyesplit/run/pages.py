@@ -49,8 +49,9 @@ def prepare_pages(
         [name for name, each in records.items() if name in redone or _has_page(each)], len(records)
     )
     command = command_for(paths, folder, options, is_applied=is_applied)
+    is_common = limits is not None and all(_limits_in([record]) == limits for record in kept)
     for job in writing:
-        job.context = Context(limits, links[job.record.name], command)
+        job.context = Context(limits, is_common, links[job.record.name], command)
 
 
 def mend_links(transaction: Transaction) -> None:
