@@ -98,3 +98,12 @@ def test_a_new_dye_fails_alone_in_a_rerun_and_is_doubted_under_apply(tmp_path, c
     assert "fewer: dye 2 absent" in printed and "first:" not in printed
 
     assert not run_batch([first, new, fewer], out, F, report=False, overwrite=True).failed
+
+
+def test_the_image_with_other_channels_is_the_doubted_one_even_if_it_is_first(tmp_path):
+    pixels = recorded(cells(2), spectra=np.eye(2)).values
+    for name, second in ("a", "Cy5"), ("b", "FITC"), ("c", "FITC"):
+        metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", second]}}
+        tifffile.imwrite(tmp_path / f"{name}.ome.tif", pixels, metadata=metadata)
+    batch = run_batch(sorted(tmp_path.glob("*.tif")), tmp_path / "out", F, report=False)
+    assert ["is Cy5 here" in record.rows[0]["verdict"] for record in batch.records] == [True, False, False]

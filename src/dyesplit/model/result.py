@@ -444,7 +444,9 @@ class Result:
 
     @cached_property
     def _review(self) -> Review:
-        return Review(self.model, self.image, self.maps, self.flags, self.mask)
+        is_slow = self.denoised and self.maps.chunks is not None  # and plain maps have the same flags
+        plain = solve(self.model, self.image, self.mask, silent) if is_slow else self
+        return Review(self.model, self.image, plain.maps, plain.flags, self.mask)
 
     @property
     def _baseline(self) -> Array:

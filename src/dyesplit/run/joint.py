@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ import xarray as xr
 
 from dyesplit.api.refitting import fit_images
 from dyesplit.api.request import Request
+from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.masks import checked_mask
 from dyesplit.io import as_image
 from dyesplit.io.faults import arose_in
@@ -56,7 +57,7 @@ def fit_together(jobs: Sequence[Job], options: RunOptions, progress: Progress) -
 
 
 def _largest_group(jobs: Sequence[Job], options: RunOptions, progress: Progress) -> list[Job]:
-    groups = defaultdict(list)
+    groups, settings = defaultdict(list), {}
     for number, job in enumerate(jobs):
         progress("checking the images", number / len(jobs))
         if not job.record.error:
@@ -68,9 +69,13 @@ def _largest_group(jobs: Sequence[Job], options: RunOptions, progress: Progress)
                 known = [image[name].values.astype(float) for name in names if name in image.coords]
                 known = [values for values in known if np.unique(values).size > 1]  # one laser is a setting
                 groups[len(image), np.round(known).tobytes()].append(job)
+                described = (band_values(image, name) for name in ("band_name", "excitation"))
+                settings[job.record.name] = str([sorted(each) for each in described if each is not None])
     require_one_sound(jobs)
     (bands, _), largest = max(groups.items(), key=lambda item: (len(item[1]), item[0][0]))
     for (other, _), group in groups.items():
         for job in group if other != bands else ():
             job.fail(f"it has {other} bands and the batch {bands}; fit images apart (each, --each)")
-    return largest
+    # The model takes its lasers and its channels' names from the first image, which must not be the odd one.
+    counts = Counter(settings[job.record.name] for job in largest)
+    return sorted(largest, key=lambda job: -counts[settings[job.record.name]])
