@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,24 @@ from dyesplit.limits import MAX_BANDS, MAX_COMPONENTS
 
 _NUMBER = r"\d+(?:\.\d*)?(?:e\+?\d+)?"
 _TO = r"\s*(?:-|\N{EN DASH}|\.\.|to)\s*"
+
+
+def parse_options(typed: Mapping[str, Any], modality: str) -> dict[str, Any]:
+    """The keywords of `run_batch`, from the options that were typed in the command or in napari."""
+    parsers: dict[str, Any] = {
+        "controls": parse_controls,
+        "bands": parse_bands,
+        "wavelengths": parse_wavelengths,
+        "region": parse_region,
+        "offset": parse_level,
+        "white": parse_level,
+        "threshold": parse_thresholds,
+        "format": parse_format,
+    }
+    given = {name: value for name, value in typed.items() if value not in (None, (), [])}
+    dyes = given.pop("dyes", None)
+    options = {name: parsers[name](value) if name in parsers else value for name, value in given.items()}
+    return options | (parse_dyes(dyes, modality) if dyes else {})
 
 
 def parse_dyes(given: Sequence[str], modality: str) -> dict[str, Any]:

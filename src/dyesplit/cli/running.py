@@ -16,17 +16,6 @@ from dyesplit.run import run_batch
 from dyesplit.run.jobs import absolute
 from dyesplit.run.journal import Journal
 
-_PARSERS: dict[str, Any] = {
-    "controls": parsing.parse_controls,
-    "bands": parsing.parse_bands,
-    "wavelengths": parsing.parse_wavelengths,
-    "region": parsing.parse_region,
-    "offset": parsing.parse_level,
-    "white": parsing.parse_level,
-    "threshold": parsing.parse_thresholds,
-    "format": parsing.parse_format,
-}
-
 
 def run(
     model: Any,
@@ -36,16 +25,13 @@ def run(
     distance: str,
     no_report: bool,
     no_maps: bool,
-    dyes: Sequence[str] | None = None,
     **typed: Any,
 ) -> int:
     """`model` is a modality or a Model."""
     images = list(map(Path, images))
-    parsing.refuse_spilled_lists(images, model.modality if isinstance(model, Model) else model)
-    given = {name: value for name, value in typed.items() if value not in (None, (), [])}
-    options = {name: _PARSERS[name](value) if name in _PARSERS else value for name, value in given.items()}
-    if dyes:
-        options |= parsing.parse_dyes(dyes, model)
+    modality = model.modality if isinstance(model, Model) else model
+    parsing.refuse_spilled_lists(images, modality)
+    options = parsing.parse_options(typed, modality)
     if distance.lower() not in DISTANCES:
         raise InputError(f"there is no distance {distance!r}; choose from {', '.join(DISTANCES)}")
     if library and not Path(library).is_file():
@@ -54,7 +40,7 @@ def run(
         batch = run_batch(
             images, output, model, report=not no_report, maps=not no_maps, progress=progress, **options
         )
-    used = [absolute(given[name]) for name in ("mask", "labels", "photograph") if name in given]
+    used = [absolute(options[name]) for name in ("mask", "labels", "photograph") if name in options]
     for folder in map(absolute, unsearched_folders(images)):
         if folder not in used and not Journal(folder).settings:
             say(f"Note: the subfolder {folder} was not searched; give it too if its images are wanted.")

@@ -487,6 +487,11 @@ def findings_in(result: Result) -> Findings:
     return result._review.findings
 
 
+def has_been_judged(result: Result) -> bool:
+    """Whether its verdicts can be had without a pass over the image."""
+    return result._review.is_done
+
+
 def write_result(
     result: Result, path: Path | None, on_chunk: Callable[[Chunk], object], *, exact: bool, is_judged: bool
 ) -> None:

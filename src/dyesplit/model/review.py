@@ -40,6 +40,10 @@ class Review:
         self._findings: Findings | None = None
 
     @property
+    def is_done(self) -> bool:
+        return self._findings is not None
+
+    @property
     def findings(self) -> Findings:
         """This makes a pass of its own if there has been none."""
         if self._findings is None:

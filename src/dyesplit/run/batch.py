@@ -202,7 +202,7 @@ def run_batch(
     >>> scratch.cleanup()
     """
     given = model if isinstance(model, Model) else None
-    chosen = _options(model, options)
+    chosen = run_options(model, options)
     paths = [absolute(path) for path in ([images] if isinstance(images, str | PathLike) else images)]
     folder = default_folder(paths) if folder is None else absolute(folder).resolve()
     settings = chosen.settings(fitted=given is None)
@@ -258,7 +258,9 @@ def run_batch(
     return Batch(folder, shared, tuple(journal.records[job.record.name] for job in jobs), kept, is_reused)
 
 
-def _options(model: str | Model, keywords: dict[str, Any]) -> RunOptions:
+def run_options(model: str | Model, keywords: dict[str, Any]) -> RunOptions:
+    """The keywords of `run_batch`, checked, for a modality or a model."""
+
     def located(value: Any) -> Any:
         return absolute(value) if isinstance(value, str | PathLike) else value
 
