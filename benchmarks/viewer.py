@@ -2,12 +2,14 @@
 
 Times are seconds, the best of three. "library" is `unmix` with its verdicts, which leaves a large image's
 maps lazy. "button" runs from the press until the maps are drawn. "frozen" is the longest that the window did
-not respond in that time, and "pan" is a move to a new place at full resolution.
+not respond in that time, "pan" is a move to a new place at full resolution, and "edit" runs from a change
+in the crosstalk table until its maps are drawn.
 """
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +18,7 @@ import napari
 import numpy as np
 import tifffile
 from harness import command_line, show, table
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
 import dyesplit
@@ -46,22 +48,37 @@ def library(path: Path, modality: str) -> float:
     return time.perf_counter() - start
 
 
-def button(viewer: Any, widget: Any, path: Path) -> tuple[float, float, float]:
-    viewer.layers.clear()
-    viewer.open(path, plugin="dyesplit")
-    QApplication.processEvents()
+def ticks_during(widget: Any, action: Callable[[], object]) -> list[float]:
+    """The times at which the window responded, from an action until its maps are drawn."""
     ticks, loop, timer = [time.perf_counter()], QEventLoop(), QTimer()
-    timer.timeout.connect(lambda: ticks.append(time.perf_counter()) if widget.activity.busy else loop.quit())
-    widget.buttons["Separate"].click()
+    timer.timeout.connect(
+        lambda: ticks.append(time.perf_counter()) if widget.activity.is_blocking else loop.quit()
+    )
+    action()
     timer.start(10)
     loop.exec()
     timer.stop()
     QApplication.processEvents()
     ticks.append(time.perf_counter())
+    widget.activity.cancel()  # the verdicts that follow an edit of a lazy image
+    return ticks
+
+
+def button(viewer: Any, widget: Any, path: Path) -> tuple[float, ...]:
+    viewer.layers.clear()
+    viewer.open(path, plugin="dyesplit")
+    QApplication.processEvents()
+    ticks = ticks_during(widget, widget.buttons["Separate"].click)
     assert len(viewer.layers) > 1, widget.activity.status.text()
+    start = time.perf_counter()
     viewer.scene.camera.zoom, viewer.scene.camera.center = 1, viewer.layers[-1].extent.world[1] / 3
     viewer.screenshot(flash=False)
-    return ticks[-1] - ticks[0], np.diff(ticks).max(), time.perf_counter() - ticks[-1]
+    pan, edit = time.perf_counter() - start, np.nan
+    if widget.model.modality == "fluorescence":
+        leak = widget.findings.crosstalk.table.item(0, 8)
+        edit = np.ptp(ticks_during(widget, lambda: leak.setData(Qt.ItemDataRole.EditRole, 33.0)))
+        assert widget.model.method == "known", widget.activity.status.text()
+    return ticks[-1] - ticks[0], np.diff(ticks).max(), pan, edit
 
 
 def main() -> None:
@@ -76,11 +93,13 @@ def main() -> None:
             best = np.min(
                 [(library(path, modality), *button(viewer, widget, path)) for _ in range(3)], axis=0
             )
-            rows.append([f"{modality}, {side} x {side}", *(f"{seconds:.2f}" for seconds in best)])
+            rows.append(
+                [f"{modality}, {side} x {side}", *(f"{seconds:.2f}".replace("nan", "") for seconds in best)]
+            )
         viewer.close()
     show(
         "viewer",
-        table(["Image", "Library", "Button", "Frozen", "Pan"], rows),
+        table(["Image", "Library", "Button", "Frozen", "Pan", "Edit"], rows),
         "speed.md",
         update=options.update,
     )

@@ -41,11 +41,13 @@ def widget(viewer, window):
 
 @pytest.fixture
 def press(widget):
-    """Press a button, wait for its work, and give the status line."""
+    """Press any button, wait for the work, and give the status line."""
     from qtpy.QtWidgets import QApplication
 
-    def press(text):
-        widget.buttons[text].click()
+    def press(text=None):
+        if text:
+            assert widget.buttons[text].isEnabled()
+            widget.buttons[text].click()
         while widget.activity.busy:
             time.sleep(0.02)
             QApplication.processEvents()

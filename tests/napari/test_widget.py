@@ -61,11 +61,11 @@ def test_one_button_separates_a_sample(window, viewer, widget, press, sample, sc
 
 def test_a_refit_replaces_the_layers_and_names_stay_text(viewer, widget, press):
     viewer.add_image(CUBE, name="cells")
-    widget.wavelengths.setText(" ".join(map(str, SCENE.image.wavelength.values)))
-    widget.dyes.setText("1")
+    widget.fields["wavelengths"].line.setText(" ".join(map(str, SCENE.image.wavelength.values)))
+    widget.fields["dyes"].line.setText("1")
     press("Separate")
     assert widget.outcome.result.kinds.count("dye") == 1
-    widget.dyes.setText(r"DAPI, <i>$\x$</i>,")
+    widget.fields["dyes"].line.setText(r"DAPI, <i>$\x$</i>,")
     press("Separate")
     widget.findings.canvas.draw()
     assert [layer.name for layer in viewer.layers][:3] == ["cells", "DAPI (cells)", r"<i>$\x$</i> (cells)"]
@@ -279,9 +279,9 @@ def test_a_mistake_is_one_line_and_loses_nothing(viewer, widget, press, apply):
     apply()
     before = list(viewer.layers)
     for field, text, cause in [
-        (widget.dyes, "9", "9 dyes with 8"),
-        (widget.wavelengths, "500, 600", "2 wavelengths for 8 bands"),
-        (widget.wavelengths, "blue", "Error: wavelengths: cannot read 'blue'"),
+        (widget.fields["dyes"].line, "9", "9 dyes with 8"),
+        (widget.fields["wavelengths"].line, "500, 600", "2 wavelengths for 8 bands"),
+        (widget.fields["wavelengths"].line, "blue", "Error: wavelengths: cannot read 'blue'"),
     ]:
         field.setText(text)
         status = press("Separate")
@@ -295,7 +295,7 @@ def test_a_mistake_is_one_line_and_loses_nothing(viewer, widget, press, apply):
 def test_dyes_are_named_by_their_layers_or_by_the_bands_typed(viewer, widget, press, typed, names):
     pixels = np.random.default_rng(0).poisson(np.tensordot([[1, 0], [0.2, 1]], SCENE.maps[:2], 1)) + 100
     viewer.add_image(pixels, channel_axis=0, name=["Cy5", "nuclei"])
-    widget.dyes.setText(typed)
+    widget.fields["dyes"].line.setText(typed)
     press("Separate")
     assert widget.model.names == names and widget.model.spectra.argmax(axis=1).tolist() == [0, 1]
 
@@ -323,7 +323,7 @@ def test_of_48_maps_the_first_12_are_shown(viewer, widget, press):
 def test_denoised_maps_are_shown_without_seams(is_lazy, viewer, widget, apply, press, monkeypatch):
     monkeypatch.setattr(limits, "EAGER_BYTES", 0 if is_lazy else limits.EAGER_BYTES)
     viewer.add_image(da.from_array(CUBE, (8, 32, 32)) if is_lazy else CUBE)
-    widget.denoise.setChecked(True)
+    widget.fields["denoise"].box.setChecked(True)
     apply()
     expected = MODEL.apply(CUBE, band_axis=0, denoise=True).maps.values
     assert abs(expected - MAPS).max() > 1

@@ -13,6 +13,7 @@ from qtpy.QtCore import QCoreApplication, Qt, QTimer, Signal  # type: ignore[att
 from qtpy.QtWidgets import QGridLayout, QLabel, QProgressBar, QPushButton, QWidget
 
 from dyesplit.errors import Cancelled, InputError
+from dyesplit.napari.options import without_flags
 from dyesplit.vocabulary import Progress
 
 POLL_MS = 10
@@ -36,12 +37,14 @@ class _Progress:
 
 
 class Activity(QWidget):
-    changed = Signal()
+    changed = Signal()  # a job has begun or stopped
+    ended = Signal()  # the last job is shown, has failed or was cancelled
 
     def __init__(self) -> None:
         super().__init__()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="dyesplit-napari")
         self._job: tuple[Future[Any], _Progress, Callable[[Any], object]] | None = None
+        self._gives_way = False
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
         self.bar, self.cancel_button, self.status = QProgressBar(), QPushButton("Cancel"), QLabel()
@@ -60,9 +63,20 @@ class Activity(QWidget):
     def busy(self) -> bool:
         return self._job is not None
 
-    def start(self, work: Callable[[Progress], Any], then: Callable[[Any], object]) -> None:
-        """Call `work` on the thread, and `then` with what it returns on this one."""
-        self.cancel()
+    @property
+    def is_blocking(self) -> bool:
+        return self.busy and not self._gives_way
+
+    def start(
+        self, work: Callable[[Progress], Any], then: Callable[[Any], object], *, gives_way: bool = False
+    ) -> None:
+        """Call `work` on the thread in place of any other job, and `then` with its result on this one.
+
+        A job that `gives_way` is no reason for the user to wait.
+        """
+        self._gives_way = gives_way
+        if self._job:
+            self._job[1].cancel()
         progress = _Progress()
         self._set((self._thread.submit(work, progress), progress, then))
         self._poll()
@@ -73,6 +87,7 @@ class Activity(QWidget):
             self._job[1].cancel()
             self._set(None)
             self.say("Cancelled.")
+            self.ended.emit()
 
     def say(self, text: str, *, is_error: bool = False) -> None:
         self.status.setText(" ".join(text.split()))
@@ -83,9 +98,7 @@ class Activity(QWidget):
         try:
             yield
         except (InputError, OSError) as error:
-            self.say(
-                f"Error: {str(error).removeprefix('--')}", is_error=True
-            )  # the command's parsers name options
+            self.say(f"Error: {without_flags(str(error))}", is_error=True)
         except Exception as error:
             logging.getLogger(__name__).exception("dyesplit failed")
             self.say(f"Unexpected {type(error).__name__}: {error}", is_error=True)
@@ -110,6 +123,7 @@ class Activity(QWidget):
             self._set(None)
             with self.errors_shown():
                 then(future.result())
+            self.ended.emit()
         elif self.status.text() != (text := f"{progress.stage.capitalize()}…"):
             self.say(text)
         self.bar.setValue(round(100 * progress.done))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,19 +53,23 @@ def start_drawing(viewer: Any, source: Source, name: str) -> None:
 def drawn(viewer: Any, source: Source) -> dict[str, list[Patch]]:
     """The pixels under each dye's shapes. None is read yet."""
     regions: dict[str, list[Patch]] = {}
-    image_layer, point = source.layers[0], tuple(viewer.dims.point)
     for name, layer in region_layers(viewer.layers, source):
-        for vertices, kind in zip(layer.data, layer.shape_type, strict=True):
-            # Along the axes that a shape lacks, it is where the sliders are.
-            world = [(*point[: -layer.ndim], *layer.data_to_world(vertex)) for vertex in vertices]
-            corners = np.array([image_layer.world_to_data(each) for each in world])[:, source.kept]
-            patch = _patch(corners, kind, [image_layer.data.shape[axis] for axis in source.kept])
+        for corners, kind in shapes_on(viewer, source, layer):
+            patch = _patch(corners, kind, [source.layers[0].data.shape[axis] for axis in source.kept])
             if patch is None:
                 raise InputError(
                     f"a shape in {layer.name} holds no pixel of {source.name}; move or delete it"
                 )
             regions.setdefault(name, []).append(patch)
     return regions
+
+
+def shapes_on(viewer: Any, source: Source, layer: Layer) -> Iterator[tuple[Array, str]]:
+    """Each shape's (corner, axis) positions among the image's (..., y, x) pixels, and its kind."""
+    point = tuple(viewer.dims.point)  # along the axes that a shape lacks, it is where the sliders are
+    for vertices, kind in zip(layer.data, layer.shape_type, strict=True):
+        world = [(*point[: -layer.ndim], *layer.data_to_world(vertex)) for vertex in vertices]
+        yield np.array([source.layers[0].world_to_data(each) for each in world])[:, source.kept], kind
 
 
 def _patch(corners: Array, kind: str, shape: Sequence[int]) -> Patch | None:

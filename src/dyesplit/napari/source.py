@@ -13,8 +13,9 @@ import xarray as xr
 from dyesplit import io, limits
 from dyesplit.errors import InputError
 from dyesplit.io.axes import name_axes
+from dyesplit.io.checks import checked_bands
 from dyesplit.io.spacing import UNITS, Spacing
-from dyesplit.napari.lazy import Windows, as_dask, watched
+from dyesplit.napari.lazy import Windows, as_dask, pyramid, watched
 from dyesplit.vocabulary import Progress
 
 Layer = Any
@@ -54,6 +55,13 @@ def choices(layers: Iterable[Layer]) -> list[tuple[Layer, ...]]:
     return found
 
 
+def title(layers: tuple[Layer, ...]) -> str:
+    """One of the `choices`, as a menu shows it."""
+    if len(layers) > 1:
+        return f"{len(layers)} layers: {layers[0].name} to {layers[-1].name}"
+    return str(layers[0].name) if layers else "the selected layers"
+
+
 def _match(first: Layer, second: Layer) -> bool:
     return first.data.shape == second.data.shape and not (first.rgb or second.rgb)
 
@@ -83,6 +91,12 @@ class Source:
         return f"{len(self.layers)} layers" if self.layers[1:] else str(self.layers[0].name)
 
     @property
+    def band_count(self) -> int:
+        if self.axis is not None:
+            return int(self.layers[0].data.shape[self.axis])
+        return 3 if self.layers[0].rgb else len(self.layers)
+
+    @property
     def kept(self) -> list[int]:
         """The layer's axes that are not its bands. The last two are y and x."""
         return [axis for axis in range(self.layers[0].ndim) if axis != self.axis]
@@ -102,11 +116,27 @@ class Source:
             "metadata": {OWNER: self.key},
         }
 
-    def levels(self, wavelengths: Sequence[float] | None, progress: Progress) -> list[xr.DataArray]:
-        """The (band, ..., y, x) image, lazy if large, and then the reduced copies that the layers hold."""
+    def alike(self, layers: tuple[Layer, ...]) -> Source:
+        """Other layers, such as a control's, with their bands along an axis that has as many as ours."""
+        axes = list(band_axes(layers))
+        if axes and layers[0].ndim == self.layers[0].ndim and self.axis is not None:
+            axes.insert(layers[0].axis_labels[axes[0]] == "band", self.axis)
+        fitting = [axis for axis in axes if layers[0].data.shape[axis] == self.band_count]
+        return Source(layers, next(iter(fitting or axes), None))
+
+    def levels(
+        self, bands: Sequence[int] | None, wavelengths: Sequence[float] | None, progress: Progress
+    ) -> list[xr.DataArray]:
+        """The (band, ..., y, x) image, lazy if large, and then the reduced copies that the layers hold.
+
+        There is a wavelength for each of the layers' bands, or for each of the `bands` that are kept.
+        """
         held = (layer.data if layer.multiscale else [layer.data] for layer in self.layers)
         full, *reduced = zip(*held, strict=False)
-        image = io.as_image(self._labelled(full), band_axis=0, wavelengths=wavelengths)
+        are_of_kept = bands is not None and len(wavelengths or ()) != self.band_count
+        image = io.as_image(
+            self._labelled(full), band_axis=0, wavelengths=None if are_of_kept else wavelengths
+        )
         image = image.rename(re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", self.name).strip(". ") or "image")
         if len(self.layers) == len(image) and "band_name" not in image.coords:
             image = image.assign_coords(band_name=("band", [_channel(layer.name) for layer in self.layers]))
@@ -115,14 +145,21 @@ class Source:
             step = abs(layer.scale[axis]) * layer.units[axis]
             if dim in UNITS and step.is_compatible_with(UNITS[dim]):
                 steps[dim] = float(step.m_as(UNITS[dim]))
-        image = Spacing(**steps).put_on(image)
+        whole = image = Spacing(**steps).put_on(image)
+        kept: Any = slice(len(whole))
+        if bands is not None:
+            kept = checked_bands(bands, len(whole))
+            is_rgb = whole.attrs.get("is_rgb", False) and kept == [0, 1, 2]
+            image = whole.isel(band=kept).assign_attrs(is_rgb=is_rgb, bands_read=tuple(kept))
+            image = io.as_image(image, wavelengths=wavelengths if are_of_kept else None)
         if image.nbytes <= limits.EAGER_BYTES:
             return [watched(image, "reading", progress).compute(scheduler="threads")]
         if isinstance(full[0], Windows):  # from our reader, whose image knows its own pyramid
-            return [image]
-        smaller = (self._bands_first(level, lazy=True) for level in reduced)
+            smaller = [level.data for level in pyramid(whole)[1:]] if bands is not None else []
+        else:
+            smaller = [self._bands_first(level, lazy=True) for level in reduced]
         return [image] + [
-            xr.DataArray(level[: len(image)], dims=image.dims)
+            xr.DataArray(level[kept], image["band"].coords, image.dims, attrs=image.attrs)
             for level in smaller
             if level.shape[1:-2] == image.shape[1:-2]
         ]
@@ -138,11 +175,11 @@ class Source:
         labels = layer.metadata.get(LABELS) if is_as_read or len(arrays) > 1 else None
         if isinstance(first, xr.DataArray) and self.axis is not None:
             labels = first.isel({first.dims[axis]: 0 for axis in self.kept}, drop=True)
-        if labels is None or len(labels) != len(data):
-            return data
-        coords = {name: ("band", coord.values) for name, coord in labels.coords.items() if coord.ndim}
         others = _plain([layer.axis_labels[axis] for axis in self.kept[:-2]])
         dims = name_axes(["band", *others, "y", "x"], data.shape, 0)
+        if labels is None or len(labels) != len(data):
+            return xr.DataArray(data[: self.band_count], dims=dims) if set(others) - {"?"} else data
+        coords = {name: ("band", coord.values) for name, coord in labels.coords.items() if coord.ndim}
         return xr.DataArray(data, coords, dims, attrs=labels.attrs)
 
     def _bands_first(self, arrays: Sequence[Any], *, lazy: bool) -> Any:
