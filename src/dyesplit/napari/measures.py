@@ -85,6 +85,7 @@ class Measures(QWidget):
         assert self._table is not None
         self._cells = _Cells(self._table, self.menu.currentData())  # the view does not keep it alive
         self.view.setModel(self._cells)
+        self.view.resizeColumnsToContents()
         rows = self.view.verticalHeader().defaultSectionSize() * min(self._cells.rowCount(), MOST_ROWS)
         bar = self.view.horizontalScrollBar().sizeHint().height()
         self.view.setFixedHeight(self.view.horizontalHeader().sizeHint().height() + rows + bar + 6)
