@@ -27,8 +27,8 @@ REACH = 4  # pixels; a peak of correlation must lie within this
 # What makes the evidence for a pair of bands clear
 CORRELATION, SIGNIFICANCE = 0.2, 5.0  # of their detail at the peak, and that in standard errors
 TROUGH = 0.6  # of the peak; a deeper trough shows structures that lie side by side
-PRECISION = 0.1  # pixels of standard error, from the scatter between windows
-BLOCK, BEST_BLOCKS = 8, 0.96  # the side of a block, and the quantile of those where one dye is alone
+PRECISION = 0.2  # pixels of standard error, from the scatter between windows
+BLOCK, BEST_BLOCKS = 8, 0.985  # the side of a block, and the quantile of those where one dye is alone
 COPY, GAIN = 0.9, 0.75  # their correlation once lined up, and the most that is left of what it lacked
 
 DRIFT = 1.0  # pixels by which many slight shifts must add up
