@@ -39,7 +39,7 @@ def some_dyes(rng: Rng, count: int, gaps: tuple[float, float] = (25, 120)) -> di
     while True:
         chosen = {str(name): peaks[name] for name in rng.choice(list(peaks), count, replace=False)}
         apart = np.diff(sorted(chosen.values()))
-        if gaps[0] <= apart.min() and apart.max() <= gaps[1]:
+        if gaps[0] <= apart.min(initial=np.inf) and apart.max(initial=0) <= gaps[1]:
             return chosen
 
 

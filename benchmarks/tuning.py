@@ -1,7 +1,7 @@
 """`auto` with no options on simulated images that have real ones' faults: its score, its parts, its tuning.
 
 python benchmarks/tuning.py [families] [parts] [--seed N]
-python benchmarks/tuning.py --tune dye_price twin_price
+python benchmarks/tuning.py --tune component_price twin_price
 """
 
 from __future__ import annotations
@@ -26,12 +26,13 @@ RIGHT, WRONG = 5, 10  # degrees, for the worst dye: right within the first, and 
 FACTOR, LEAST_GAIN = 1.5, 0.01  # of a step in tuning, and in the loss for it to be taken
 
 PARTS: dict[str, dict[str, float]] = {
-    "independent detail": {"detail_weight": 0, "leak_detail_weight": 0, "rgb_detail_weight": 0},
-    "spots that lack a dye": {"pure_weight": 0, "leak_pure_weight": 0, "rgb_pure_weight": 0},
-    "no negative amounts": {"negative_weight": 0, "leak_negative_weight": 0, "rgb_negative_weight": 0},
-    "room for colocalisation": {"colocalisation_price": 1e3, "leak_colocalisation_price": 1e3},
+    "independent detail": {"detail_weight": 0, "slope_weight": 0},
+    "spots that lack a dye": {"pure_weight": 0, "hue_pure_weight": 0},
+    "no negative amounts": {"negative_weight": 0, "overdraft_weight": 0},
+    "room for colocalisation": {"colocalisation_price": 1e3, "together_odds": 0},
     "room for varying colour": {"shift_nm": 0, "band_variation": 0, "most_variation": 1e-4},
-    "the price of a shade": {"twin_price": 0, "stain_twin_price": 0},
+    "the price of a shade": {"twin_price": 0},
+    "any colour that is left": {"remaining_worth": 0},
     "templates": {"free_odds": 1e6},
 }
 

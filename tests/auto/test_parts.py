@@ -6,12 +6,26 @@ import pytest
 import dyesplit
 from dyesplit import simulate
 from dyesplit.methods import Auto
-from dyesplit.methods.auto.objective import MOVES, _detail, _levels, moments
+from dyesplit.methods.auto.levels import level_evidence
+from dyesplit.methods.auto.spectral.objective import moments
 
 PARTS = {
-    "independent detail": (
+    "the slopes of fine detail": (
         lambda: simulate.channels(dyes=2, leak=0.3, size=128, seed=2),
-        {"detail_weight": 0, "leak_detail_weight": 0},
+        {"slope_weight": 0},
+    ),
+    "any colour that is left": (
+        lambda: simulate.cells(dyes=["DAPI", "AF594", "mCherry"], specimen="bacteria", size=128, seed=5),
+        {"remaining_worth": 0},
+    ),
+    "channels that lie together": (
+        lambda: simulate.channels(dyes=2, leak=0, colocalisation=0.4, size=160),
+        {"together_odds": 0},
+    ),
+    "ink": (lambda: simulate.rgb_slide(pen=True, size=128), {"ink_price": 1e3}),
+    "pure hues": (
+        lambda: simulate.rgb_slide(stains=["H-DAB"], size=128),
+        {"hue_pure_weight": 0, "hue_tightness": 0},
     ),
     "spots that lack a dye": (
         lambda: simulate.phantom(size=128, bands=4),
@@ -48,22 +62,10 @@ def test_a_scene_needs_this_part(part):
     assert worst_degrees(scene, Auto()) < 3 < worst_degrees(scene, Auto(**switched_off))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_detail_term_is_the_mean_log_deviation_that_a_move_leaves(seed):
-    rng = np.random.default_rng(seed)
-    slope, scatter = rng.normal(0.2, 0.1, (2, 50)).astype("f4"), rng.uniform(1e-3, 0.1, (2, 50)).astype("f4")
-    weight = rng.dirichlet(np.ones(50)).astype("f4")
-    precise, even = np.zeros((2, 2, len(MOVES)), "f4")
-    _detail(slope, scatter, weight, np.ones(50, "f4"), 3, precise, even)
-    left = scatter[:, None] + (slope[:, None] - MOVES[:, None]) ** 2
-    np.testing.assert_allclose(even, -np.log(np.sqrt(left)) @ weight, atol=1e-3)
-
-
 @pytest.mark.parametrize("least", [0.05, 0.2, 0.4])
 def test_the_levels_point_to_the_least_ratio_that_many_spots_share(least):
     rng = np.random.default_rng(0)
     ratio = least + rng.exponential(0.5, 400) * (rng.random(400) < 0.7) + rng.normal(0, 0.02, 400)
-    alone, positive = np.zeros((2, 1, len(MOVES)), "f4")
     spread, weight = np.full((1, 400), 0.02**2, "f4"), np.full(400, 1 / 400, "f4")
-    _levels(ratio[None].astype("f4"), spread, weight, np.full(1, 16, "f4"), np.float32(0), alone, positive)
+    alone, positive = level_evidence(ratio[None].astype("f4"), spread, weight, np.full(1, 16, "f4"), 0)
     assert moments(alone + 450 * positive, 1)[0] == pytest.approx(least, abs=0.04)

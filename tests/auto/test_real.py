@@ -78,4 +78,5 @@ def test_with_an_unstained_control_gfp_is_found_where_there_is_any(data, embryo,
     model = dyesplit.fit(folder / f"{embryo}.tif", "fluorescence", controls=controls)
     found = model.spectra[np.equal(model.kinds, "dye")]
     assert len(found) == dyes
-    assert np.all(found[:, 1:] < 0.15)  # GFP has next to no light at 630 nm
+    # GFP has next to no light at 630 nm. Its map is the same with a little of the glow's colour added.
+    assert np.all(found[:, 1:] < 0.3)

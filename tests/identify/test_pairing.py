@@ -45,6 +45,7 @@ def unmixed(answer, labels=None, modality="fluorescence", **options):
     answer = answer if isinstance(answer, Answer) else Answer(np.array(answer, float))
     rng = np.random.default_rng(0)
     maps = np.kron(rng.uniform(0, 900, (len(answer.spectra), 8, 8)), np.ones((6, 6)))
+    maps[:, :12] = 0  # so that the offset can be known
     pixels = rng.poisson(np.tensordot(answer.spectra.T, maps, 1) + 5).astype("f4")
     coords = {"band_name": ("band", list(labels))} if labels else {}
     return dyesplit.unmix(

@@ -69,8 +69,9 @@ STAINS = tuple(
         float(blue),
         float(red),
         use == "rare",
+        float(density),
     )
-    for name, use, rgb, _origin, rise, peak, fall, blue, red, spellings in _rows("stains.csv")
+    for name, use, rgb, _origin, density, rise, peak, fall, blue, red, spellings in _rows("stains.csv")
 )
 STAIN_SETS = tuple(
     StainSet(name, _items(spellings), _items(stains), float(rarity))

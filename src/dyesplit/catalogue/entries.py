@@ -148,6 +148,8 @@ class Stain:
         The absorbance far to each side, as a share of the peak's.
     rare : bool
         Whether it is a special stain, which few images have.
+    usual_density : float
+        Roughly its optical density where it is strong, summed over red, green and blue.
 
     Examples
     --------
@@ -166,6 +168,7 @@ class Stain:
     blue_floor: float
     red_floor: float
     rare: bool = False
+    usual_density: float = 0.6
 
     @property
     def rgb(self) -> Array:

@@ -43,6 +43,10 @@ class Noise:
         """Whether the image is drawn or computed, and not measured."""
         return bool(np.sqrt(np.median(self.typical)) < ABSENT * self.level.mean())
 
+    def variance(self, levels: Array) -> Array:
+        """Of one pixel at each of those (band, n) levels."""
+        return np.asarray(self.gain[:, None] * levels.clip(0) + self.read[:, None], np.float32)
+
     def band_weights(self) -> Array:
         """1 for an ordinary band and less for a noisy one: on a slide, misfit outweighs ordinary noise."""
         return np.asarray(np.minimum(1, NOISY * np.sqrt(np.median(self.typical) / self.typical)))

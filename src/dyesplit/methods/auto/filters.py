@@ -58,3 +58,14 @@ def projected(matrix: Array, planes: Array) -> Array:
     """A matrix applied to each pixel of (n, y, x) planes."""
     flat = np.ascontiguousarray(matrix, np.float32) @ planes.reshape(len(planes), -1)
     return np.asarray(flat.reshape(len(matrix), *planes.shape[1:]))
+
+
+def quantile(values: Array, share: float) -> Array:
+    """Along the last axis, the value that so many lie under. It skips NumPy's slow interpolation."""
+    at = min(int(share * values.shape[-1]), values.shape[-1] - 1)
+    return np.asarray(np.partition(values, at, axis=-1)[..., at])
+
+
+def near_top(values: Array) -> Array:
+    """Along the last axis, the value that one in 300 passes."""
+    return quantile(values, 299 / 300)

@@ -14,6 +14,7 @@ from dyesplit.vocabulary import Array
 
 MOST_BINS = 8000
 QUIETEST = 0.14  # no band is taken to have less than this share of the noisiest one's deviation
+ABOVE_NOISE = 1.5  # times its power
 FEW_BANDS = 6  # up to so many, the bands may be ordinary channels, and all are kept
 
 
@@ -28,14 +29,13 @@ class Subspace:
     excess_noise: float  # the variance in directions that hold no dye, over what the noise model gives
     mean: Array  # (band,)
     bright: Array  # (band,): the level of each band's bright parts
-    varies: (
-        bool  # whether the image is more than noise round one level, which may be an error in the baseline
-    )
+    varies: bool  # whether it is more than noise round one level, which may be an error in the baseline
+    independence: float  # the least share of the bands' power that any blend of them has, past its noise
 
     @property
     def rank(self) -> int:
         """How many directions stand above the noise."""
-        return int(np.sum(self.scree > 1.5 * self.excess_noise))
+        return int(np.sum(self.scree > ABOVE_NOISE * self.excess_noise))
 
 
 def find_subspace(problem: Problem, noise: Noise, known: Array, settings: Settings) -> Subspace:
@@ -50,7 +50,7 @@ def find_subspace(problem: Problem, noise: Noise, known: Array, settings: Settin
     bright = np.maximum(np.quantile(bins, 0.998, axis=1), 3 * np.sqrt(noise.typical) / side)
 
     if problem.modality.discounts_noisy_bands:
-        scale = np.ones(bands) if problem.is_rgb else 1 / noise.band_weights()
+        scale = 1 / noise.band_weights()
     else:
         scale = _floored(np.sqrt(noise.typical))
     scale = scale * (
@@ -85,6 +85,7 @@ def find_subspace(problem: Problem, noise: Noise, known: Array, settings: Settin
         bins.mean(axis=1),
         bright,
         _varies(colours, variance, int(problem.valid.sum())),
+        _independence(colours, variance),
     )
 
 
@@ -97,6 +98,12 @@ def _varies(colours: Array, variance: Array, pixels: int) -> bool:
     by_chance = ((1 + np.sqrt(bands / count)) * (1 + 50 / pixels)) ** 2
     is_wide = np.linalg.eigvalsh(centred @ centred.T / count)[-1] > 2 * by_chance
     return bool(is_wide or np.mean(centred**2, axis=0).max() > 30 * by_chance)
+
+
+def _independence(colours: Array, variance: Array) -> float:
+    products = colours @ colours.T
+    size = np.sqrt(products.diagonal()) + 1e-30
+    return float(np.linalg.eigvalsh((products - 3 * np.diag(variance.sum(axis=1))) / np.outer(size, size))[0])
 
 
 def _floored(deviation: Array) -> Array:

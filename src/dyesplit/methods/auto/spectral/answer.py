@@ -7,33 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyesplit.methods.auto.fitting import Explanation, Fitter
-from dyesplit.methods.auto.leaks import Leaks
-from dyesplit.methods.auto.roles import NAMED_MARGIN
-from dyesplit.methods.auto.settings import Settings
-from dyesplit.methods.auto.uncertainty import PRESENT, doubts_of, leak_doubts
+from dyesplit.methods.auto.doubts import PRESENT, absent
+from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
+from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
+from dyesplit.methods.auto.spectral.uncertainty import doubts_of
 from dyesplit.methods.interface import Doubt, Separation
 from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, kind_named
-
-_ABSENT = "{name} is not in this image"
-
-
-def from_leaks(leaks: Leaks, names: Sequence[str | None], settings: Settings) -> Separation:
-    """A component for each channel."""
-    present = leaks.unmixed.clear_amounts() > PRESENT
-    spectra = np.where(present[:, None], leaks.table, np.eye(len(names)))
-
-    def doubts() -> list[Doubt]:
-        found = leak_doubts(leaks._replace(risk=leaks.risk * present[:, None]), settings)
-        return [
-            each if there else _absent(each, each.reliable)
-            for each, there in zip(found, present, strict=True)
-        ]
-
-    kinds = tuple(kind_named(name or "") for name in names)
-    scree = leaks.unmixed.evidence.subspace.scree
-    return Separation(spectra, kinds, tuple(names), scree=scree, doubts=doubts, present=present)
 
 
 def from_explanation(
@@ -60,7 +40,7 @@ def from_explanation(
     spectra = np.vstack([known, unmixed.in_bands[kept[held:]]])
     signed = unmixed.signed[kept]
     spectra[held:] = np.where(signed[held:, None], spectra[held:], spectra[held:].clip(0))
-    present = (unmixed.clear_amounts()[kept] > PRESENT) | (np.array(kinds, str) != "dye")
+    present = (unmixed.clear_amounts[kept] > PRESENT) | (np.array(kinds, str) != "dye")
 
     missing = [name for name in fitter.prior.names if problem.dyes and name not in names]
     for name in missing:
@@ -79,10 +59,10 @@ def from_explanation(
             for each in (found[row] for row in kept)
         ]
         found = [
-            each if there else _absent(each, name and each.reliable)
+            each if there else absent(each, name and each.reliable)
             for each, there, name in zip(found, present, names, strict=True)
         ]
-        return [*found, *[_absent(Doubt(spectra[:0]), is_settled)] * len(missing)]
+        return [*found, *[absent(Doubt(spectra[:0]), is_settled)] * len(missing)]
 
     return Separation(
         spectra,
@@ -93,10 +73,3 @@ def from_explanation(
         doubts=doubts,
         present=np.r_[present, np.zeros(len(missing), bool)],
     )
-
-
-def _absent(doubt: Doubt, is_sure: object) -> Doubt:
-    reason = (
-        _ABSENT if is_sure else "{name} was not found, but may be hidden by the others: add a control for it"
-    )
-    return Doubt(doubt.rivals[:0], reliable=bool(is_sure), reason=reason)

@@ -9,8 +9,16 @@ import numpy as np
 
 from dyesplit.catalogue import Entry
 from dyesplit.methods.auto.settings import Settings
+from dyesplit.methods.auto.spectral.templates import (
+    BROAD,
+    ENDOGENOUS,
+    FREE,
+    GENERIC,
+    GREY,
+    make_templates,
+    popularity,
+)
 from dyesplit.methods.auto.subspace import Subspace
-from dyesplit.methods.auto.templates import BROAD, ENDOGENOUS, FREE, GENERIC, GREY, make_templates, popularity
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array
 
@@ -37,7 +45,7 @@ class Prior:
     ) -> None:
         self.templates = found = make_templates(problem, subspace.mean, frozenset(entries.values()), settings)
         self.groups, self.back = len(found.merge), subspace.back
-        self.temper = min(1, settings.temper * (USUAL_BANDS / self.groups) ** 0.5)
+        self.temper = min(1, (USUAL_BANDS / self.groups) ** 0.5)
         self.unit = np.abs(found.merge @ subspace.back).max()
         colours = found.merge @ subspace.back / self.unit
         self.precisions = colours.T @ np.linalg.solve(found.covariances, colours)
@@ -94,12 +102,6 @@ class Prior:
         by_role = np.einsum("rst,st->sr", self.roles[:, nearest], likelihood) + 1e-200
         log_odds = np.log(by_role / np.vecdot(self.free[nearest], likelihood)[:, None])
         return Comparison(nearest, likelihood, distance, log_odds)
-
-    def strangeness(self, comparison: Comparison) -> Array:
-        """(spectrum, role): nats by which each spectrum lies from the role's nearest template."""
-        weights = self.roles / self.roles.max(axis=1, keepdims=True)
-        near = np.exp(self.temper * self._log_student(comparison.distance))
-        return np.asarray(-np.log(np.max(weights[:, comparison.nearest] * near, axis=2).T + 1e-6))
 
     def pull(self, comparison: Comparison, roles: list[int]) -> Array:
         """(spectrum, direction, direction): the precision with which its role holds each spectrum."""

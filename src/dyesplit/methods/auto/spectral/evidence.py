@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.kernels import CACHE_VALUES
+from dyesplit.methods.auto.bands import band_positions
+from dyesplit.methods.auto.detail import AREA, detail_of, scales
 from dyesplit.methods.auto.filters import gaussian, projected, smoothed
 from dyesplit.methods.auto.settings import Settings
-from dyesplit.methods.auto.subspace import Subspace, find_subspace
+from dyesplit.methods.auto.subspace import Subspace
 from dyesplit.methods.interface import Problem
-from dyesplit.sample.binning import binned
 from dyesplit.sample.noise import Noise
 from dyesplit.vocabulary import Array
 
-SCALES = 4  # each half the size of the last
-SPOT_BLUR, DETAIL_BLUR, WINDOW = 1.1, 0.65, 4  # in pixels of a scale
+SPOT_BLUR, DETAIL_BLUR = 1.1, 0.55  # in pixels of a scale
+PLACES = 1200
 SPOT_SNR = 5.0  # at which a spot counts in full
 RARE_RIDGE = 0.003  # a direction with less than this share of the colours' power gets no more say
-GUESSED_NM = (450.0, 700.0)  # for bands whose order is all that is known
 
 
 class Spots(NamedTuple):
@@ -29,6 +29,7 @@ class Spots(NamedTuple):
     colours: Array  # (direction, spot)
     variance: Array  # (band, spot), of the noise
     weight: Array  # (spot,), summing to 1
+    plain_weight: Array  # the same with no favour for rare colours
 
 
 class Windows(NamedTuple):
@@ -51,28 +52,17 @@ class Evidence:
     derivative: Array  # (band, band): takes a spectrum to its change for a shift of 1 nm
 
 
-def gather_evidence(problem: Problem, noise: Noise, known: Array, settings: Settings) -> Evidence:
-    """Draw the spots and windows of a problem that has those (n, band) known spectra."""
-    subspace = find_subspace(problem, noise, known, settings)
-    scales = list(_scales(projected(subspace.into, problem.signal), problem.valid))
+def gather_evidence(problem: Problem, noise: Noise, subspace: Subspace, settings: Settings) -> Evidence:
+    """Draw the spots and windows of a problem, in that subspace."""
+    pyramid = list(scales(projected(subspace.into, problem.signal), problem.valid))
     count = int(settings.samples * max(1, 6 / len(subspace.into)))
     drawing = _Drawing(subspace, noise, settings, count)
-    blurred = [(smoothed(planes, valid, SPOT_BLUR), valid) for planes, valid in scales]
+    blurred = [(smoothed(planes, valid, SPOT_BLUR), valid) for planes, valid in pyramid]
     spots, rare = drawing.spots(blurred)
     level = min(1, len(blurred) - 1)
     place_variance = noise.typical * _noise_gain(gaussian(SPOT_BLUR)) ** 2 / 4**level
-    windows = drawing.windows(scales, rare)
+    windows = drawing.windows(pyramid, rare)
     return Evidence(subspace, spots, windows, _places(*blurred[level]), place_variance, _derivative(problem))
-
-
-def band_positions(problem: Problem) -> tuple[Array, Array]:
-    """Each band's wavelength and excitation, or stand-ins that keep their order and grouping."""
-    bands = len(problem.signal)
-    nm = np.linspace(*GUESSED_NM, bands) if problem.wavelengths is None else problem.wavelengths
-    if problem.excitation is not None:
-        return nm, problem.excitation
-    # Wavelengths that come round again were excited another way.
-    return nm, np.cumsum(np.diff(nm, prepend=nm[0]) <= 0) * (len(set(nm.tolist())) < bands)
 
 
 def drawn(worth: Array, count: int) -> tuple[Array, Array]:
@@ -102,43 +92,47 @@ class _Drawing:
         spread = (colours * (worth / energy)) @ colours.T / (worth.sum() + 1e-30)
         ridge = RARE_RIDGE * np.eye(len(spread))
         rare = np.linalg.cholesky(np.linalg.inv(spread + ridge)).T.astype(np.float32)
-        worth *= (_energy(rare @ colours) / padded) ** settings.rarity_power
-        picks, weight = drawn(worth, self.count)
+        favour = (_energy(rare @ colours) / padded) ** settings.rarity_power
+        picks, weight = drawn(worth * favour, self.count)
+        plain = weight / (favour[picks] + np.float32(1e-6))
         colours = np.ascontiguousarray(colours[:, picks])
-        return Spots(colours, self._variance(colours) * gain[picks], weight), rare
+        return Spots(colours, self._variance(colours) * gain[picks], weight, plain / plain.sum()), rare
 
-    def windows(self, scales: list[tuple[Array, Array]], rare: Array) -> Windows:
+    def windows(self, pyramid: list[tuple[Array, Array]], rare: Array) -> Windows:
         settings, size = self.settings, len(rare)
-        parts = [part for planes, valid in scales for part in _second_differences(planes, valid)]
-        counts = [means.shape[1] for _, means in parts]
+        parts = [detail_of(*each, DETAIL_BLUR, scale) for scale, each in enumerate(pyramid)]
+        counts = [part.means.shape[1] for part in parts]
         if not sum(counts):
             empty = np.zeros((size, size, 1), np.float32)
             return Windows(empty, self._variance(empty[0]), np.ones(1, np.float32))
-        detail, means = (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
-        scale, taps = _scale_of(counts) // 2, gaussian(DETAIL_BLUR)
-        gain = np.float32(_noise_gain(taps) * _noise_gain(np.convolve(taps, [1, -2, 1]))) / 4**scale
-
-        def energies(matrix: Array, seen: Array) -> tuple[Array, Array]:
-            total, noise = np.einsum("dwp,dwp->w", seen, seen) / WINDOW**2, self._noise_energy(matrix, means)
-            return total + np.float32(1e-20), (total - gain * noise).clip(0)
-
-        total, signal = energies(np.eye(size), detail)
-        leverage = energies(rare, projected(rare, detail))[1] / total
+        means = np.hstack([part.means for part in parts])
+        scale, gain = (
+            _scale_of(counts),
+            np.repeat(np.array([part.noise_gain for part in parts], np.float32), counts),
+        )
+        powers = np.hstack([_powers(part.values, rare) for part in parts])
+        total = powers[0] + np.float32(1e-20)
+        signal = (total - gain * self._noise_energy(np.eye(size), means)).clip(0)
+        leverage = (powers[1] - gain * self._noise_energy(rare, means)).clip(0) / total
         clear = signal / (signal + (total - signal) * min(2, 6 / size))
         worth = clear**2 * (2 * settings.coarse_share) ** scale * (leverage + 0.1) ** settings.rarity_power
         picks, weight = drawn(worth, self.count)
-        chosen, variance = detail[:, picks].transpose(1, 0, 2), self._variance(means[:, picks]) * gain[picks]
+        own = np.split(picks, np.searchsorted(picks, (stops := np.cumsum(counts))[:-1]))
+        chosen = np.vstack(
+            [
+                part.values.transpose(1, 0, 2)[at - stop]
+                for part, at, stop in zip(parts, own, stops, strict=True)
+            ]
+        )
+        variance = self._variance(means[:, picks]) * gain[picks]
         into = self.subspace.into.astype(np.float32)
         noise = (into[:, None] * into).reshape(size * size, -1) @ variance
-        moments = (chosen @ chosen.mT).transpose(1, 2, 0) / np.float32(WINDOW**2) - noise.reshape(
-            size, size, -1
-        )
+        moments = (chosen @ chosen.mT).transpose(1, 2, 0) / np.float32(AREA) - noise.reshape(size, size, -1)
         return Windows(np.ascontiguousarray(moments), variance, weight)
 
     def _variance(self, colours: Array) -> Array:
         """(band, n): the variance of one pixel of each colour."""
-        levels = (self.subspace.back @ colours).clip(0)
-        return np.asarray(self.noise.gain[:, None] * levels + self.noise.read[:, None], np.float32)
+        return self.noise.variance(self.subspace.back @ colours)
 
     def _noise_energy(self, matrix: Array, colours: Array) -> Array:
         """The expected sum of squares of matrix @ noise, in one pixel of each colour."""
@@ -147,43 +141,14 @@ class _Drawing:
         return np.asarray((slope @ colours).clip(0) + np.float32(per_band @ self.noise.read))
 
 
-def _scales(planes: Array, valid: Array) -> Iterator[tuple[Array, Array]]:
-    for _ in range(SCALES):
-        yield planes, valid
-        if min(valid.shape) < WINDOW + 2:
-            return
-        planes, valid = binned(planes, valid, 2)
-        planes *= valid
-        if not valid.any():
-            return
-
-
-def _second_differences(planes: Array, valid: Array) -> Iterator[tuple[Array, Array]]:
-    """Down and then along: the (direction, window, pixel) detail, and each window's mean.
-
-    Taken apart, they let a dye's own texture show along an edge that it shares with another.
-    """
-    rows, columns = ((side - 2) // WINDOW for side in valid.shape)
-    if min(rows, columns) < 1:
-        return
-    fine, height, width = smoothed(planes, valid, DETAIL_BLUR), rows * WINDOW, columns * WINDOW
-
-    def moved(values: Array, y: int, x: int) -> Array:
-        return values[..., 1 + y : 1 + y + height, 1 + x : 1 + x + width]
-
-    whole = (
-        moved(valid, 0, 0)
-        & moved(valid, 1, 0)
-        & moved(valid, -1, 0)
-        & moved(valid, 0, 1)
-        & moved(valid, 0, -1)
-    )
-    means, kept = binned(np.ascontiguousarray(moved(fine, 0, 0)), whole, WINDOW)
-    twice = 2 * moved(fine, 0, 0)
-    for y, x in (1, 0), (0, 1):
-        detail = (moved(fine, y, x) + moved(fine, -y, -x) - twice) * whole
-        detail = detail.reshape(len(fine), rows, WINDOW, columns, WINDOW).transpose(0, 1, 3, 2, 4)
-        yield np.compress(kept.ravel(), detail.reshape(len(fine), -1, WINDOW**2), axis=1), means[:, kept]
+def _powers(detail: Array, matrix: Array) -> Array:
+    """(2, window): the mean square of (direction, window, pixel) detail, and of `matrix` times it."""
+    powers = np.empty((2, detail.shape[1]), np.float32)
+    for start in range(0, detail.shape[1], step := 1 + CACHE_VALUES // (2 * AREA * len(detail))):
+        block = detail[:, start : start + step]
+        for row, each in enumerate((block, projected(matrix, block))):
+            np.einsum("dwp,dwp->w", each, each, out=powers[row, start : start + step])
+    return powers / AREA
 
 
 def _places(planes: Array, valid: Array) -> Array:
@@ -191,13 +156,13 @@ def _places(planes: Array, valid: Array) -> Array:
     y, x = np.nonzero(valid[apart:, apart:] & valid[: max(height - apart, 0), : max(width - apart, 0)])
     if not len(y):
         apart, (y, x) = 0, np.nonzero(valid)
-    y, x = (each[np.linspace(0, len(y) - 1, min(len(y), 2500)).astype(int)] for each in (y, x))
+    y, x = (each[np.linspace(0, len(y) - 1, min(len(y), PLACES)).astype(int)] for each in (y, x))
     return np.array([planes[:, y, x], planes[:, y + apart, x + apart]])
 
 
 def _derivative(problem: Problem) -> Array:
     nm, lasers = band_positions(problem)
-    steps = np.where((np.diff(nm) > 0) & (np.diff(lasers) == 0) & (not problem.is_rgb), np.diff(nm), np.inf)
+    steps = np.where((np.diff(nm) > 0) & (np.diff(lasers) == 0), np.diff(nm), np.inf)
     slopes = np.diff(np.eye(len(nm)), axis=0) / steps[:, None]
     return np.asarray(np.pad(slopes, [(1, 0), (0, 0)]) + np.pad(slopes, [(0, 1), (0, 0)])) / 2
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.methods.auto.evidence import drawn
-from dyesplit.methods.auto.misfit import Misfit
-from dyesplit.methods.auto.prior import Prior
-from dyesplit.methods.auto.unmixed import Unmixed
+from dyesplit.methods.auto.spectral.evidence import drawn
+from dyesplit.methods.auto.spectral.misfit import Misfit
+from dyesplit.methods.auto.spectral.prior import Prior
+from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
@@ -16,6 +16,7 @@ SEEDS = 24
 
 def with_unexplained_colour(unmixed: Unmixed, left: Misfit) -> Array:
     """The spectra and one more: the purest form of the commonest colour among the spots that they miss."""
+    unmixed = unmixed.turned
     spots, count = unmixed.evidence.spots, unmixed.count
     outside = unmixed.amounts[count:].astype(float)
     power = np.sum(outside**2 / unmixed.variance[count:], axis=0)

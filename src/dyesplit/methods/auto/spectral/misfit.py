@@ -1,4 +1,4 @@
-"""How much of an image a set of spectra leaves unexplained, and whether two of them are one dye."""
+"""How much of an image a set of spectra leaves unexplained."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.methods.auto.unmixed import Unmixed
-from dyesplit.metrics import spectral_angle
+from dyesplit.methods.auto.spectral.unmixed import Unmixed
+from dyesplit.methods.auto.subspace import ABOVE_NOISE
 from dyesplit.vocabulary import Array
 
-HALVING_WORTH = 7.0  # nats, for halving the unexplained share
 BACKGROUND_SLACK = 1.5  # a background that varies more than this, over a dye, is better taken as two
-TWIN_DEGREES = 38.0
-# The cosine between two dyes' amounts is mostly under the first, and that between two shades past the second.
-TWIN_OVERLAPS = (0.25, 0.6)
+LEAST_VARIATION = 0.007  # share of a spot's light that is no sign of another colour
+GROSS_WORTH = 40.0  # nats for each share of the spots, so that a large misfit is never cheap
+TOLERATED_NEGATIVE = 0.01  # share of the spots
 
 
 class Misfit(NamedTuple):
@@ -23,13 +22,9 @@ class Misfit(NamedTuple):
     outside: float
     negative: float
     excess: Array  # (spot,), from 0 to 1
-    tolerated: float
-    variation_cost: float  # of the colours' varying more than usual
-
-    def cost(self, *, signs: bool = True) -> float:
-        """In nats. Without `signs` only the span is judged, as it must be until the spectra are fitted."""
-        share = self.outside + signs * self.negative
-        return float(HALVING_WORTH * np.log2(1 + share / self.tolerated) + 5 * share + self.variation_cost)
+    remaining: float  # from 0 to 2: how plainly any colour is left past the noise, be it only variation
+    span_cost: float  # nats. Until the spectra are fitted, only their span can be judged
+    cost: float
 
 
 def misfit(unmixed: Unmixed) -> Misfit:
@@ -37,6 +32,7 @@ def misfit(unmixed: Unmixed) -> Misfit:
 
     What is too gross to be either counts on both sides.
     """
+    unmixed = unmixed.turned
     settings, count, weight = unmixed.settings, unmixed.count, unmixed.evidence.spots.weight
     squares = unmixed.amounts**2
     least = np.float32(settings.least_signal**2) * unmixed.noise_gain.sum(axis=1, keepdims=True)
@@ -55,32 +51,29 @@ def misfit(unmixed: Unmixed) -> Misfit:
     outside = one_sided + weight @ (gross / (1 + gross) * (1 + np.log1p(gross) / 4))
     negative = (both - above)[:count] @ ~unmixed.signed
     each = excess[count:].sum(axis=0)
+    remaining = _remaining_colour(unmixed, squares)
+    span_cost = (
+        settings.unexplained_worth * np.log2(1 + outside / settings.tolerated_share) + GROSS_WORTH * outside
+    )
+    # Where even the weakest directions are above the noise, reaching them is no sign that all has been found.
+    span_cost += settings.remaining_worth * remaining / unmixed.evidence.subspace.excess_noise
+    cost = span_cost + settings.negative_worth * np.log2(1 + negative / TOLERATED_NEGATIVE)
     return Misfit(
-        float(outside),
-        float(negative),
-        each / (1 + each),
-        settings.tolerated_share,
-        settings.variation_price * float(np.log1p(extra.sum(axis=0) / 0.03**2).sum()),
+        float(outside), float(negative), each / (1 + each), remaining, float(span_cost), float(cost)
     )
 
 
-def twins(unmixed: Unmixed) -> Array:
-    """(component,): from 0 to 1, how far each is a shade of an earlier one: alike, in the same spots."""
-    count, spots = unmixed.count, unmixed.evidence.spots
-    if count < 2:
-        return np.zeros(count)
-    amounts, dual = unmixed.amounts[:count], unmixed.from_bands[:count]
-    weight = spots.weight / (np.sum(spots.colours**2, axis=0) + np.float32(1e-20))
-    products = (amounts * weight) @ amounts.T - (dual * (spots.variance @ weight)) @ dual.T
-    sizes = np.sqrt(np.abs(products.diagonal())) + 1e-30
-    overlap = np.interp(products / np.outer(sizes, sizes), TWIN_OVERLAPS, (0, 1))
-    degrees = spectral_angle(unmixed.in_bands[:, None], unmixed.in_bands)
-    peaks = unmixed.peaks()
-    # A little of any colour can be a shade, since the pair's range of colour is then narrow.
-    degrees = degrees * np.minimum(
-        1, 1.6 * np.sqrt(np.minimum.outer(peaks, peaks) / np.maximum.outer(peaks, peaks))
-    )
-    return np.asarray(np.tril(overlap / (1 + (degrees / TWIN_DEGREES) ** 6), -1).max(axis=1))
+def _remaining_colour(unmixed: Unmixed, squares: Array) -> float:
+    """From 0 to 2: how plainly the spots, and the image's scree, show a colour past the noise."""
+    count, subspace = unmixed.count, unmixed.evidence.subspace
+    if count == len(squares):
+        return 0.0
+    floor = np.float32(LEAST_VARIATION**2) * squares[:count].sum(axis=0)
+    deviations = unmixed.amounts[count:] / np.sqrt(unmixed.noise[count:] + floor)
+    weight = unmixed.evidence.spots.weight / (1 + np.sum(deviations**2, axis=0) / (30 + 3 * len(deviations)))
+    strongest = np.linalg.eigvalsh((deviations * weight) @ deviations.T)[-1]
+    powers = np.array([strongest, subspace.scree[count] / subspace.excess_noise / ABOVE_NOISE]).clip(0)
+    return float(np.tanh(np.log1p(powers**3) / 3).sum())
 
 
 def _usual_variation(unmixed: Unmixed, squares: Array, variance: Array) -> Array:

@@ -8,17 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.methods.auto.evidence import Evidence
-from dyesplit.methods.auto.misfit import Misfit, misfit, twins
-from dyesplit.methods.auto.objective import MOVES, log_likelihoods, moments
-from dyesplit.methods.auto.prior import Prior
-from dyesplit.methods.auto.roles import Casting, Role, Roles, entries_in_question
+from dyesplit.methods.auto.levels import MOVES
 from dyesplit.methods.auto.settings import Settings
-from dyesplit.methods.auto.unmixed import Unmixed
+from dyesplit.methods.auto.spectral.evidence import Evidence
+from dyesplit.methods.auto.spectral.misfit import Misfit, misfit
+from dyesplit.methods.auto.spectral.objective import log_likelihoods, moments
+from dyesplit.methods.auto.spectral.prior import Comparison, Prior
+from dyesplit.methods.auto.spectral.roles import Casting, Role, Roles, entries_in_question
+from dyesplit.methods.auto.spectral.shades import Shades, find_shades
+from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array, kind_named
 
 WIDEST, NARROWEST = 0.3, 0.08  # the usual size of a move, in the first step and in the last
+MOST_EXTRA_STEPS = 8
+PLAIN_INDEPENDENCE = 0.004  # more than the weakest direction gets from a dye's variation
+SETTLED_DEGREES = 0.45
+LONGEST_MOVE = 0.3
 DAMPING = 0.8  # all spectra move at once, and two moves can mend the same fault
 
 
@@ -28,10 +34,12 @@ class Explanation(NamedTuple):
     unmixed: Unmixed
     casting: Casting
     misfit: Misfit
+    shades: Shades
     cost: float
-    twin_cost: float  # the part of `cost` for components that may be shades of others
     tension: float  # nats by which evidence and prior are both short of their best
+    shortfalls: Array  # (free component,): nats by which the evidence alone is short of its best
     covariance: Array  # (free component, basis, basis), of each one's move
+    comparison: Comparison | None = None  # of the free spectra with their templates
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,10 @@ class Fitter:
         # Whoever gives an unstained control expects a dye.
         expected = bool(len(self.known)) and not self.roles.has_dye
         is_asked = count <= len(self.known) + (expected if self.roles.wanted is None else self.roles.wanted)
-        return self.settings.last_band_price * (count == len(self.problem.signal) and not is_asked)
+        is_slight = self.evidence.subspace.independence < PLAIN_INDEPENDENCE
+        return self.settings.last_band_price * (
+            count == len(self.problem.signal) and is_slight and not is_asked
+        )
 
     def unmixed(self, spectra: Array, roles: Sequence[Role] = ()) -> Unmixed:
         """The evidence under these spectra. Those without a role are taken as dyes."""
@@ -89,31 +100,47 @@ class Fitter:
         unmixed, settings = self.unmixed(spectra, roles), self.settings
         if len(spectra) == len(self.known):
             casting, left = self.roles.cast(np.zeros((0, len(self.prior.roles)))), misfit(unmixed)
-            return Explanation(unmixed, casting, left, casting.cost + left.cost(), 0, 0, np.zeros((0, 0, 0)))
-        widths = np.geomspace(WIDEST, NARROWEST, settings.steps - 1).tolist()
-        for width in [NARROWEST] * (settings.steps - 2) if is_near else [*widths, NARROWEST]:
+            return Explanation(
+                unmixed,
+                casting,
+                left,
+                find_shades(unmixed, len(spectra)),
+                casting.cost + left.cost,
+                0,
+                np.zeros(0),
+                np.zeros((0, 0, 0)),
+            )
+        # More components take longer to settle. Few, given as long, can drift to a worse answer.
+        steps = settings.steps + min(len(spectra) - len(self.known), MOST_EXTRA_STEPS)
+        for width in np.geomspace(NARROWEST if is_near else WIDEST, NARROWEST, steps).tolist():
             step = _Step(self, unmixed, width)
-            unmixed = self.unmixed(np.vstack([self.known, step.moved()]), step.casting.roles)
-        step = _Step(self, unmixed, NARROWEST)
-        left = misfit(unmixed)
-        shades = settings.twin_price * twins(unmixed)[len(self.known) :]
-        each = step.casting.each_cost + shades
-        cost = step.casting.cost + left.cost() + shades.sum() + self.full_rank_price(unmixed.count)
+            moved = self.unmixed(np.vstack([self.known, step.moved()]), step.casting.roles)
+            is_same = np.array_equal([moved.widespread, moved.signed], [unmixed.widespread, unmixed.signed])
+            if is_same and np.vecdot(moved.spectra, unmixed.spectra).min() > np.cos(
+                np.radians(SETTLED_DEGREES)
+            ):
+                break
+            unmixed = moved
+        unmixed, held = step.unmixed, len(self.known)
+        left, shades, twins = misfit(unmixed), find_shades(unmixed, held), np.zeros(unmixed.count)
+        np.add.at(twins, shades.pairs[1], settings.twin_price * shades.chances)
+        cost = (
+            step.casting.cost
+            + left.cost
+            + twins.sum()
+            + settings.tension_worth * np.log1p(step.shortfalls.sum())
+        )
         return Explanation(
             unmixed,
-            step.casting._replace(each_cost=each),
+            step.casting._replace(each_cost=step.casting.each_cost + twins[held:]),
             left,
-            float(cost),
-            float(shades.sum()),
+            shades,
+            float(cost + self.full_rank_price(unmixed.count)),
             step.tension(),
+            step.shortfalls,
             step.covariance(),
+            step.comparison,
         )
-
-
-def is_one_per_band(unmixed: Unmixed) -> bool:
-    """Whether every band has a component that peaks in it, as ordinary channels do."""
-    peaks = np.argmax(unmixed.in_bands / np.sqrt(unmixed.evidence.subspace.bright), axis=1)
-    return bool(len(set(peaks.tolist())) == unmixed.in_bands.shape[1])
 
 
 class _Step:
@@ -124,8 +151,9 @@ class _Step:
         held, count, basis = len(fitter.known), unmixed.count, unmixed.basis
         self.own, self.spectra = (np.arange(count - held), np.arange(held, count)), unmixed.spectra[held:]
         self.curves = log_likelihoods(unmixed, fitter.settings, range(held, count))
+        self.shortfalls = np.sum(self.curves.max(axis=-1) - self.curves[..., len(MOVES) // 2], axis=1)
         gram, pull = unmixed.span_equations()
-        weight = fitter.settings.span_weight * unmixed.trust**0.6
+        weight = fitter.settings.span_weight
         self.gram, self.span_pull = (
             weight * gram[held:, held:] + np.eye(count - held) / WIDEST**2,
             weight * pull[held:],
@@ -139,7 +167,9 @@ class _Step:
         variance = np.hstack([self.variance, self.span_variance])
         self.scale = prior.brightness(self.spectra)
         error = (basis.T * variance[:, None]) @ basis * self.scale[:, None, None] ** 2
-        comparison = prior.compare((self.spectra + mean @ basis) * self.scale[:, None], error)
+        self.comparison = comparison = prior.compare(
+            (self.spectra + mean @ basis) * self.scale[:, None], error
+        )
         self.casting = fitter.roles.cast(fitter.roles.costs(unmixed, comparison))
         self.rows = [fitter.roles.row_of(role) for role in self.casting.roles]
         self.precision = basis @ prior.pull(comparison, self.rows) @ basis.T * self.scale[:, None, None] ** 2
@@ -159,10 +189,8 @@ class _Step:
             )
             outside = np.linalg.solve(np.eye(outside.size) + coupling, outside.ravel()).reshape(outside.shape)
             moves -= (inverse[:, :, count:] @ (overlap @ outside)[:, :, None])[..., 0]
-        spectra, subspace = (
-            self.spectra + DAMPING * moves.clip(-0.6, 0.6) @ unmixed.basis,
-            unmixed.evidence.subspace,
-        )
+        spectra = self.spectra + DAMPING * moves.clip(-LONGEST_MOVE, LONGEST_MOVE) @ unmixed.basis
+        subspace = unmixed.evidence.subspace
         may_dip = [
             role.kind == "background" and self.fitter.roles.has_signed_backgrounds
             for role in self.casting.roles
@@ -178,11 +206,7 @@ class _Step:
         prior = self.fitter.prior
         densities = prior.temper * prior.log_densities(self.spectra * self.scale[:, None])
         fits = np.logaddexp.reduce(densities + np.log(prior.roles[self.rows] + 1e-300), axis=1)
-        return float(
-            np.sum(self.curves.max(axis=-1) - self.curves[..., len(MOVES) // 2])
-            - fits.sum()
-            - 1.5 * np.log(self.unmixed.trust)
-        )
+        return float(self.shortfalls.sum() - fits.sum())
 
     def _moments(self, width: float) -> tuple[Array, Array]:
         mean, variance = moments(self.curves, width)

@@ -18,7 +18,7 @@ from dyesplit.catalogue import (
     band_filters,
     lookup,
 )
-from dyesplit.methods.auto.evidence import band_positions
+from dyesplit.methods.auto.bands import band_positions
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array
@@ -28,6 +28,7 @@ GENERIC, BROAD, ENDOGENOUS, GREY, FREE = "<generic>", "<broad>", "<endogenous>",
 
 MOST_BANDS = 40  # more are averaged down, since the templates are smooth
 BRIGHTNESS_VARIANCE = 25.0  # so wide that only a template's shape counts
+STOKES_NM = 40.0  # from a laser line to its first band, where the file does not give the line
 LEAST_SEEN = 0.25  # share of its peak that a template must reach within the bands
 WELL_SEEN = 8  # people choose bands for their dyes, so a template's odds go as this power of that share
 
@@ -57,15 +58,14 @@ def make_templates(problem: Problem, mean: Array, named: frozenset[Entry], setti
     """The templates in a problem's bands. `mean` is the image's mean spectrum."""
     groups = np.arange(len(mean)) * min(len(mean), MOST_BANDS) // len(mean)
     merge = (groups == np.arange(groups[-1] + 1)[:, None]) / np.bincount(groups)[:, None]
-    found = _colours(merge, settings) if problem.is_rgb else _curves(problem, merge, mean, named, settings)
+    found = _curves(problem, merge, mean, named, settings)
     flat, each = np.full((len(merge),) * 2, BRIGHTNESS_VARIANCE), np.eye(len(merge))
-    others = [(FREE, flat / 4 + 0.35**2 * each)]
-    if not problem.is_rgb:
-        nm, lasers = _merged_positions(problem, merge)
-        smooth = (
-            (0.35**2 * _smooth(nm, 50) + 0.1**2 * _smooth(nm, 20)) * (1 + (lasers[:, None] == lasers)) / 2
-        )
-        others.append((FREE, flat / 4 + smooth + (2 * settings.template_floor) ** 2 * each))
+    nm, lasers = _merged_positions(problem, merge)
+    smooth = (0.35**2 * _smooth(nm, 50) + 0.1**2 * _smooth(nm, 20)) * (1 + (lasers[:, None] == lasers)) / 2
+    others = [
+        (FREE, flat / 4 + 0.35**2 * each),
+        (FREE, flat / 4 + smooth + (2 * settings.template_floor) ** 2 * each),
+    ]
     if not problem.modality.has_autofluorescence:
         others.append((GREY, flat + 0.02**2 * each))
     return Templates(
@@ -83,42 +83,35 @@ def popularity(stain: str) -> float:
     return float(0.01 + sum(np.exp(-each.rarity) for each in STAIN_SETS if stain in each.stains))
 
 
-def _colours(merge: Array, settings: Settings) -> Templates:
-    """The published red, green and blue densities, which laboratories and scanners make more or less grey."""
-    rows = [
-        (stain.name, vector, 0.7 if at else 1)
-        for stain in STAINS
-        for at, vector in enumerate(stain.rgb_vectors)
-    ]
-    labels, means, odds = map(np.array, zip(*rows, strict=True))
-    means /= means.max(axis=1, keepdims=True)
-    slack = (
-        settings.template_floor**2
-        * (np.eye(3) + settings.template_grey)
-        * np.sum(means**2, axis=1)[:, None, None]
-    )
-    return Templates(labels, means, BRIGHTNESS_VARIANCE * _outer(means) + slack, odds, merge)
-
-
 @cache
 def _emission_curves() -> list[tuple[str, Array]]:
     """A dye's usual shape at every peak and four widths, and broad curves for autofluorescence."""
     usual = lookup("Alexa Fluor 488", "fluorescence")
     assert usual is not None
-    return [
-        (GENERIC, np.interp(usual.peak_nm + (GRID_NM - peak) / stretch, GRID_NM, usual.curve))
-        for stretch, spacing in ((0.75, 10), (1.1, 12), (1.6, 16), (2.3, 22))
-        for peak in range(380, 900, spacing)
-    ] + [
-        (BROAD, 0.3 + 0.7 * np.exp(-(((GRID_NM - peak) / width) ** 2) / 2))
-        for peak in range(450, 651, 50)
-        for width in (60, 120)
-    ]
+    return (
+        [
+            (GENERIC, np.interp(usual.peak_nm + (GRID_NM - peak) / stretch, GRID_NM, usual.curve))
+            for stretch, spacing in ((0.75, 10), (1.1, 12), (1.6, 16), (2.3, 22))
+            for peak in range(380, 900, spacing)
+        ]
+        + [
+            (BROAD, 0.3 + 0.7 * np.exp(-(((GRID_NM - peak) / width) ** 2) / 2))
+            for peak in range(450, 651, 50)
+            for width in (60, 120)
+        ]
+        + [
+            (BROAD, np.exp(-(((GRID_NM - peak) / np.where(peak > GRID_NM, 45, 75)) ** 2) / 2))
+            for peak in range(460, 641, 30)
+        ]
+    )
 
 
 @cache
 def _endogenous_curves() -> list[tuple[str, Array]]:
-    return [(ENDOGENOUS, Fluorophore("", (), False, *figures).curve) for figures in _ENDOGENOUS]
+    """Each alone, and as tissue blends them: all together, and all but one."""
+    curves = np.array([Fluorophore("", (), False, *figures).curve for figures in _ENDOGENOUS])
+    blends = np.vstack([curves.sum(axis=0), curves.sum(axis=0) - curves])
+    return [*((ENDOGENOUS, curve) for curve in curves), *((BROAD, blend / blend.max()) for blend in blends)]
 
 
 @cache
@@ -148,9 +141,10 @@ def _curves(
         seen[: len(dyes)] *= excited
         slope[: len(dyes)] *= excited
     if emits and np.ptp(lasers):  # autofluorescence has many sources, so its light follows the excitation
-        first = np.where(lasers[:, None] == lasers, nm, np.inf).min(axis=1)
-        following = np.exp(-np.array([(nm - first) / 80, (nm - first) / 200]) - (first - first.min()) / 150)
-        labels, reach = np.r_[labels, [BROAD] * 2], np.r_[reach, 1, 1]
+        lines = lasers if problem.excitation is not None else _first_bands(nm, lasers) - STOKES_NM
+        past, fall = (nm - lines).clip(1), np.array([[35], [60], [120]])
+        following = past * np.exp(-past / fall - (lines - lines.min()) / 150)
+        labels, reach = np.r_[labels, [BROAD] * len(fall)], np.r_[reach, np.ones(len(fall))]
         seen, slope = np.vstack([seen, following]), np.vstack([slope, 0 * following])
     kept = reach > np.where(np.isin(labels, [entry.name for entry in named]), LEAST_SEEN / 10, LEAST_SEEN)
     if measured and not emits and not kept.any():  # no stain is known here, so only their shapes can help
@@ -179,6 +173,11 @@ def _curves(
 def _merged_positions(problem: Problem, merge: Array) -> tuple[Array, Array]:
     nm, lasers = band_positions(problem)
     return merge @ nm, lasers[merge.argmax(axis=1)]
+
+
+def _first_bands(nm: Array, lasers: Array) -> Array:
+    """(band,): the shortest wavelength that is recorded with each band's laser."""
+    return np.asarray(np.where(lasers[:, None] == lasers, nm, np.inf).min(axis=1))
 
 
 def _smooth(nm: Array, length: float) -> Array:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dyesplit.methods.auto.evidence import Evidence
+from dyesplit.methods.auto.filters import near_top
 from dyesplit.methods.auto.settings import Settings
+from dyesplit.methods.auto.spectral.evidence import Evidence
 from dyesplit.vocabulary import Array
 
 LEAST_SINE = 2e-3  # between a spectrum and the span of the others
@@ -21,12 +22,19 @@ class Unmixed:
     """
 
     def __init__(
-        self, evidence: Evidence, settings: Settings, spectra: Array, widespread: Array, signed: Array
+        self,
+        evidence: Evidence,
+        settings: Settings,
+        spectra: Array,
+        widespread: Array,
+        signed: Array,
+        *,
+        is_turned: bool = False,
     ) -> None:
         self.evidence, self.settings, self.widespread, self.signed = evidence, settings, widespread, signed
         subspace, spots, self.count = evidence.subspace, evidence.spots, len(spectra)
         self.spectra, outside = _independent(spectra)
-        if len(outside) > 1:  # turned so that whatever is left shows in as few directions as can be
+        if is_turned and len(outside) > 1:
             left = outside @ spots.colours
             noise = np.sum((outside @ subspace.into) ** 2, axis=0) @ spots.variance
             size = noise + 0.1 * np.sum(left**2, axis=0) + 1e-4 * np.sum(spots.colours**2, axis=0)
@@ -48,6 +56,15 @@ class Unmixed:
         """The same evidence under other spectra for the same components."""
         return Unmixed(self.evidence, self.settings, spectra, self.widespread, self.signed)
 
+    @cached_property
+    def turned(self) -> Unmixed:
+        """With the directions outside the span chosen so that whatever is left shows in as few as can be."""
+        if len(self.basis) - self.count < 2:
+            return self
+        return Unmixed(
+            self.evidence, self.settings, self.spectra, self.widespread, self.signed, is_turned=True
+        )
+
     def variation(self, of_background: float) -> Array:
         """(basis, component): the variance that a unit of each component puts along each other direction."""
         return np.asarray(self._variation * np.where(self.widespread, of_background**2, 1), np.float32)
@@ -58,7 +75,6 @@ class Unmixed:
         variance = (settings.shift_nm * dual @ self.evidence.derivative @ spectra) ** 2
         variance += settings.band_variation**2 * dual**2 @ spectra**2
         variance += settings.colour_variation**2 * np.sum(self.unmixing**2, axis=1, keepdims=True)
-        variance += settings.grey_variation**2 * np.outer(dual.sum(axis=1) ** 2, np.mean(spectra**2, axis=0))
         return np.asarray(variance * (1 - np.eye(*variance.shape)))
 
     @cached_property
@@ -70,24 +86,20 @@ class Unmixed:
         count, settings = self.count, self.settings
         if not count or len(self.basis) < 2:
             return 1.0
-        squares = self.amounts**2
+        few = np.s_[..., :: 1 + self.amounts.shape[1] // 500]  # a median needs no more
+        squares = self.amounts[few] ** 2
         expected = self.variation(settings.background_variation) @ squares[:count]
-        parts, freedom = np.array([squares, self.noise, expected]), len(squares) - count
+        parts, freedom = np.array([squares, self.noise[few], expected]), len(squares) - count
         left, noise, expected = parts[:, count:].sum(axis=1, keepdims=True) if freedom else parts
         median_of_chi_squared = (1 - 2 / (9 * max(freedom, 1))) ** 3
         ratios = (left / median_of_chi_squared - noise) / (expected + np.float32(1e-30))
         order = np.argsort(ratios, axis=1)
         running = np.take_along_axis(
-            self.evidence.spots.weight * expected / (noise + expected), order, 1
+            self.evidence.spots.weight[few] * expected / (noise + expected), order, 1
         ).cumsum(1)
         middle = np.argmax(running >= running[:, -1:] / 2, axis=1)
         seen = min(row[at[index]] for row, at, index in zip(ratios, order, middle, strict=True))
-        return float(np.clip(seen, 0.09 / (1 + settings.distrust), 4 if freedom else 0.1))
-
-    @property
-    def trust(self) -> float:
-        """The share of its weight that the evidence keeps where colours vary as much as they do here."""
-        return 1 / (1 + self.settings.distrust * self.variation_seen)
+        return float(np.clip(seen, 0.09, 4 if freedom else 0.1))
 
     @cached_property
     def fitted_variation(self) -> Array:
@@ -113,9 +125,8 @@ class Unmixed:
         inside, outside = np.split(self.amounts, [self.count])
         if not len(outside):
             return np.zeros((self.count, self.count)), np.zeros((self.count, 0))
-        weighted = inside * (
-            self.evidence.spots.weight / np.mean(self.variance[self.count :] + outside**2, axis=0)
-        )
+        size = self.variance[self.count :].sum(axis=0) + np.einsum("dn,dn->n", outside, outside)
+        weighted = inside * (self.evidence.spots.weight * len(outside) / size)
         return (weighted @ inside.T).astype(float), (weighted @ outside.T).astype(float)
 
     @cached_property
@@ -123,18 +134,15 @@ class Unmixed:
         """(component, place): the amounts at evenly spread places, which stand for the whole image."""
         return np.asarray(self.unmixing[: self.count] @ self.evidence.places[0])
 
+    @cached_property
     def peaks(self) -> Array:
         """(component,): each one's amount in its brightest spots."""
-        return _near_top(self.amounts[: self.count]).clip(1e-20)
+        return near_top(self.amounts[: self.count]).clip(1e-20)
 
+    @cached_property
     def clear_amounts(self) -> Array:
         """(component,): the deviations by which each one's clearest spots stand above zero."""
-        return _near_top(np.abs(self.amounts[: self.count]) / np.sqrt(self.variance[: self.count]))
-
-
-def _near_top(values: Array) -> Array:
-    at = -1 - values.shape[1] // 300
-    return np.asarray(np.partition(values, at, axis=1)[:, at])
+        return near_top(np.abs(self.amounts[: self.count]) / np.sqrt(self.variance[: self.count]))
 
 
 def _independent(spectra: Array) -> tuple[Array, Array]:

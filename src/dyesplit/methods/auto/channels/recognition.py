@@ -1,0 +1,85 @@
+"""Whether an image's bands are ordinary channels, and what each of them is meant to show."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dyesplit.catalogue import Fluorophore, lookup
+from dyesplit.methods.auto.bands import band_positions
+from dyesplit.methods.auto.subspace import FEW_BANDS, Subspace
+from dyesplit.methods.interface import Problem
+from dyesplit.metrics import best_pairs
+from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, kind_named
+
+FILTER_GAP_NM = 45.0  # bands this far apart are separate filters, each with a gain of its own
+FILTER_REACH_NM = (-20, 0, 20)  # from its centre
+INDEPENDENT = 0.03  # `Subspace.independence` from which every band plainly has a dye of its own
+SEEN, DARK = (
+    0.1,
+    0.03,
+)  # shares of a dye's peak, over which a channel may be its own and under which it is not seen
+
+
+def has_separate_channels(problem: Problem) -> bool:
+    """Whether the bands may be channels with gains of their own, so that a template says little of them."""
+    if not problem.modality.has_autofluorescence or problem.known:
+        return False
+    if problem.band_names or problem.wavelengths is None:
+        return bool(problem.band_names) or len(problem.signal) > 1
+    nm, lasers = band_positions(problem)
+    is_filtered = np.median(np.diff(np.sort(nm))) > FILTER_GAP_NM or np.ptp(lasers) > 0
+    return bool(is_filtered and len(nm) <= FEW_BANDS)
+
+
+def is_plainly_one_per_band(problem: Problem, subspace: Subspace) -> bool:
+    """Whether the user, the file or the image says that every band has a component of its own."""
+    bands, names = len(problem.signal), problem.band_names
+    if problem.n_dyes is not None:
+        return problem.n_dyes + sum(kind_named(name or "") != "dye" for name in names) == bands
+    return 2 * sum(map(bool, names)) > bands or (not problem.dyes and subspace.independence > INDEPENDENT)
+
+
+def is_one_per_band(spectra: Array, subspace: Subspace) -> bool:
+    """Whether one of those (component, band) spectra peaks in each band, as in ordinary channels."""
+    peaks = np.argmax(spectra / np.sqrt(subspace.bright), axis=1)
+    return bool(len(set(peaks.tolist())) == spectra.shape[1])
+
+
+def channel_dyes(problem: Problem) -> list[str | None]:
+    """The dye of each channel: by its name, or else the user's dye that it sees best."""
+    names = list(problem.band_names or [None] * len(problem.signal))
+    left = {name: light for name, light in _named_light(problem).items() if name not in names}
+    free = [band for band, name in enumerate(names) if name is None]
+    seen = np.reshape(list(left.values()), (-1, len(names)))[:, free]
+    for row, column in best_pairs(-np.sqrt(seen)) if seen.size else ():
+        if seen[row, column] > SEEN:
+            names[free[column]] = list(left)[row]
+    return names
+
+
+def with_background_bands(problem: Problem) -> list[str | None] | None:
+    """The channels' dyes, if each named dye has one and the other channels can see none of them."""
+    names, light = channel_dyes(problem), _named_light(problem)
+    rest = [band for band, name in enumerate(names) if name is None]
+    if not (rest and light and set(light) == set(names) - {None} and len(light) == problem.n_dyes):
+        return None
+    if any(each[rest].max() > DARK * each.max() for each in light.values()):
+        return None
+    for number, band in enumerate(rest, 1):
+        names[band] = AUTOFLUORESCENCE + f" ({number})" * (number > 1)
+    return names
+
+
+def light_through_filters(dye: Fluorophore, nm: Array) -> Array:
+    """(band,): the dye's mean emission round each centre."""
+    return np.asarray(dye.emission(nm[:, None] + FILTER_REACH_NM).mean(axis=1))
+
+
+def _named_light(problem: Problem) -> dict[str, Array]:
+    """What each band would see of each of the user's catalogued dyes."""
+    found = {}
+    for name in problem.dyes if problem.wavelengths is not None else ():
+        if isinstance(dye := lookup(name, problem.modality), Fluorophore):
+            excited = 1 if problem.excitation is None else np.sqrt(dye.excitation(problem.excitation))
+            found[name] = light_through_filters(dye, np.asarray(problem.wavelengths)) * excited
+    return found

@@ -1,0 +1,22 @@
+"""What every route of `auto` shares in saying its doubts."""
+
+from __future__ import annotations
+
+from dyesplit.methods.interface import Doubt, Problem
+
+PRESENT, CLEAR = 4.0, 6.0  # deviations above zero of a component's clearest spots
+CONTROL = "add a control (--control NAME=IMAGE)"
+UNSTAINED = "add an unstained control (--control autofluorescence=IMAGE)"
+
+
+def remedy_for(problem: Problem) -> str:
+    """What the user has not yet tried."""
+    return CONTROL if problem.dyes else f"name the dyes (--dyes), or {CONTROL}"
+
+
+def absent(doubt: Doubt, is_sure: object) -> Doubt:
+    """For a dye that was asked for and not found."""
+    if is_sure:
+        return Doubt(doubt.rivals[:0], reliable=True, reason="{name} is not in this image")
+    reason = "{name} was not found, but may be hidden by the others: add a control for it"
+    return Doubt(doubt.rivals[:0], reliable=False, reason=reason)

@@ -1,0 +1,103 @@
+"""The search over whole explanations: two starts, and then components added, dropped or merged."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
+from dyesplit.methods.auto.spectral.misfit import misfit
+from dyesplit.methods.auto.spectral.moves import from_templates, larger, room_in, smaller
+from dyesplit.methods.auto.spectral.starts import with_unexplained_colour
+from dyesplit.methods.auto.spectral.unmixed import Unmixed
+
+MOST_ROUNDS = 8
+LOCAL = 0.1  # over most of the background, a dye in spots is under this share of its peak
+CLEAR = 2.0  # nats by which the first fit's names must lead, and the most that a role may cost in it
+TENSION_SHARE = 0.7  # of its weight, in choosing between fits of one size
+
+
+def search(fitter: Fitter) -> list[Explanation]:
+    """The best explanation, and then every other that was tried."""
+    if not (fitter.evidence.subspace.varies or fitter.roles.wanted):
+        return [fitter.fit(fitter.known)]
+    tried = [first := fitter.fit(_first_span(fitter).spectra)]
+    is_clear = first.casting.name_margin > CLEAR > first.casting.each_cost.max(initial=0)
+    for roles in (first.casting.roles, *([] if is_clear else fitter.roles.usual_readings())):
+        principal = fitter.evidence.subspace.principal[len(fitter.known) :][: len(roles)]
+        if len(principal) == len(roles):
+            tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]))
+    best = begun = _likeliest(fitter, tried)
+
+    change = 0
+    for _ in range(MOST_ROUNDS):
+        rivals = [] if change > 0 else smaller(fitter, best)
+        # After several shades were merged at once, a dye that they hid may show.
+        if change != -1 and not any(each.cost < best.cost for each in rivals):
+            rivals += larger(fitter, best)
+        tried += rivals
+        better = min([best, *rivals], key=lambda each: each.cost + (each is not best) / 10)
+        if better is best:
+            break
+        best, change = better, better.unmixed.count - best.unmixed.count
+    if best is not begun:
+        again = from_templates(fitter, best.casting.roles, best.unmixed.spectra, keeps_backgrounds=True)
+        best, tried = _likeliest(fitter, [best, *again]), tried + again
+    return [_with_usual_background(best, len(fitter.known)), *(each for each in tried if each is not best)]
+
+
+def _likeliest(fitter: Fitter, explanations: Sequence[Explanation]) -> Explanation:
+    """The cost chooses how many dyes and backgrounds there are, and the evidence then their spectra."""
+
+    def kinds(explanation: Explanation) -> list[str]:
+        return sorted(role.kind for role in explanation.casting.roles)
+
+    cheapest = kinds(min(explanations, key=lambda each: each.cost))
+    alike = (each for each in explanations if kinds(each) == cheapest)
+    return min(alike, key=lambda each: each.cost + TENSION_SHARE * each.tension)
+
+
+def _with_usual_background(explanation: Explanation, held: int) -> Explanation:
+    """Under spots of dye, the main autofluorescence takes its median colour, which leaves no holes or bumps.
+
+    The fit leans towards rare colours, such as an animal's gut.
+    """
+    unmixed = explanation.unmixed
+    if not unmixed.widespread[held:].any():
+        return explanation
+    amounts = unmixed.unmixing @ unmixed.evidence.places[0]
+    row = held + int(np.argmax(amounts[held : unmixed.count].mean(axis=1) * unmixed.widespread[held:]))
+    body = amounts[:, amounts[row] > max(0.3 * np.quantile(amounts[row], 0.95), 0)]
+    if not body.size:
+        return explanation
+    blend = np.median(body / body[row], axis=1)
+    scatter = np.quantile(np.abs(body - np.outer(blend, body[row])), 0.75, axis=1)[: unmixed.count]
+    if not np.all((scatter < LOCAL * unmixed.peaks) | unmixed.widespread):
+        return explanation
+    spectra = unmixed.spectra.copy()
+    spectra[row] = blend @ unmixed.basis
+    return explanation._replace(unmixed=unmixed.with_spectra(spectra))
+
+
+def _first_span(fitter: Fitter) -> Unmixed:
+    """Add the most unexplained colour again and again, and keep the span that best repays its components."""
+    least, price = len(fitter.known) + (fitter.roles.wanted or 0), fitter.settings.component_price
+    unmixed, path = fitter.unmixed(fitter.known), []
+    while True:
+        left = misfit(unmixed)
+        if unmixed.count >= least or not room_in(unmixed):
+            # Past a dozen components their price would outweigh any misfit, so a gross one is ruled out.
+            path.append(
+                (
+                    left.span_cost
+                    + price * unmixed.count
+                    + fitter.full_rank_price(unmixed.count)
+                    + 100 * max(left.outside - 0.3, 0),
+                    unmixed,
+                )
+            )
+            is_noise = unmixed.count > fitter.evidence.subspace.rank and left.outside < 0.1
+            if left.span_cost < price or is_noise or not room_in(unmixed):
+                return min(path, key=lambda each: each[0])[1]
+        unmixed = fitter.spanned(fitter.unmixed(with_unexplained_colour(unmixed, left)))

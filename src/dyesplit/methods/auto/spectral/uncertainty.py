@@ -1,0 +1,161 @@
+"""What is in doubt about an answer: the count, each role and each spectrum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dyesplit.methods.auto.doubts import CLEAR, UNSTAINED, remedy_for
+from dyesplit.methods.auto.spectral import calibration
+from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
+from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
+from dyesplit.methods.auto.spectral.unmixed import Unmixed
+from dyesplit.methods.interface import Doubt
+from dyesplit.metrics import spectral_angle, unit_length
+from dyesplit.vocabulary import Array
+
+CONTRADICTED_DEGREES = 8.0  # between a given spectrum and the one that the image would choose
+NAMES_MARGIN = 1.0  # nats by which a set of stains must lead, and by which no rarer one may fit better
+SLIGHT, GROSS = 0.01, 0.15  # shares of unexplained spots: of no account, and past which nothing is reliable
+
+# Why each sign of error matters, in the user's terms. A remedy follows.
+_REASONS = {
+    "rival": "the image is explained about as well by other dyes, or by another number of them",
+    "unexplained": "part of the image fits none of these components, so a dye may be missing",
+    "remaining": "the image has one more colour, which may be a faint dye or one much like these",
+    "kind": "one component may be a dye or a background",
+    "shade": "two components may be shades of one dye",
+    "likeness": "{name} is so like another component that their maps may be mixed",
+}
+_MIXED_IN = "up to {share:.0%} of the map of {{other}} may be {{name}}, which is seldom seen without it: "
+
+
+def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) -> list[Doubt]:
+    """One for each component of the best explanation, the known ones first."""
+    unmixed, held, remedy = best.unmixed, len(fitter.known), remedy_for(fitter.problem)
+    doubts, signs = _known_doubts(fitter, best), signs_of_error(fitter, best, others)
+    chances = calibration.chance(calibration.log_odds("wrong", signs))
+    # The sign that adds most to the odds gives the reason. One that every dye shares puts all in doubt.
+    parts = {name: calibration.WEIGHTS["wrong"][name] * values for name, values in signs.items()}
+    shared = _plain_reason(fitter, best)
+    for at, covariance in enumerate(best.covariance):
+        cause = max(parts, key=lambda name: parts[name][at])
+        is_reliable = bool(chances[at] < fitter.settings.reliable_chance)
+        doubt = _spectrum_doubt(unmixed, held + at, covariance, is_reliable)
+        if not is_reliable and cause in _REASONS:
+            doubt = replace(doubt, other=None, reason=f"{_REASONS[cause]}: {remedy}")
+        doubts.append(replace(doubt, faint=bool(unmixed.clear_amounts[held + at] < CLEAR)))
+    if any(role.kind == "unasked" for role in best.casting.roles):
+        return [replace(each, crowded=True, reliable=False, reason=None) for each in doubts]
+    if shared:
+        return [
+            each if each.reliable is False else replace(each, reliable=False, reason=shared)
+            for each in doubts
+        ]
+    return doubts
+
+
+def signs_of_error(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) -> dict[str, Array]:
+    """For each free component, what goes with a wrong count, name or spectrum. Each is 0 when all is well."""
+    unmixed, casting, held, left = best.unmixed, best.casting, len(fitter.known), best.misfit
+    is_dye = np.array([role.kind != "background" for role in casting.roles], bool)
+    is_open = fitter.roles.wanted is None
+    rivals = [each.cost - best.cost for each in others if _dyes(each) != _dyes(best)]
+    degrees = (
+        spectral_angle(unmixed.in_bands[held:, None], unmixed.in_bands) + 90 * np.eye(unmixed.count)[held:]
+    )
+    likeness = np.exp(-((degrees / 30) ** 2)).max(axis=1, initial=0)
+    spreads = np.array([_spread(unmixed, held + at, each)[0] for at, each in enumerate(best.covariance)])
+    spread = np.log1p(np.degrees(spreads) ** 2)
+    of_all = {
+        "rival": np.exp(-max(min(rivals, default=np.inf), 0) / 4),
+        "unexplained": np.log2(1 + (left.outside + left.negative) / 0.01),
+        "remaining": is_open * fitter.roles.emits * max(left.remaining - 0.4, 0),
+        "kind": np.exp(-np.min(casting.kind_margins, initial=np.inf).clip(0) / 3),
+        "shade": is_open * best.shades.chances.max(initial=0),
+        "widest_spread": spread[is_dye].max(initial=0),
+    }
+    return {name: np.full(len(is_dye), float(value)) for name, value in of_all.items()} | {
+        "spread": spread,
+        "likeness": likeness,
+        "shortfall": np.log1p(best.shortfalls),
+        "unsteady": np.log1p(_disagreement(best, others, held) / 3),
+    }
+
+
+def _dyes(explanation: Explanation) -> list[str]:
+    return sorted(role.name or role.kind for role in explanation.casting.roles if role.kind != "background")
+
+
+def _disagreement(best: Explanation, others: Sequence[Explanation], held: int) -> Array:
+    """(free component,): degrees to where a fit from another start put it, if that is about as good."""
+    spectra = best.unmixed.in_bands[held:, None]
+    close = [each for each in others if each.cost < best.cost + 3 and _dyes(each) == _dyes(best)]
+    apart = [spectral_angle(spectra, each.unmixed.in_bands).min(axis=1, initial=90) for each in close]
+    return np.asarray(np.max([np.zeros(len(spectra)), *apart], axis=0))
+
+
+def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
+    """What puts every component in doubt, the known ones too."""
+    unmixed, remedy = best.unmixed, remedy_for(fitter.problem)
+    if best.misfit.outside + best.misfit.negative > GROSS:
+        return f"{_REASONS['unexplained']}: {remedy}"
+    if unmixed.count + 1 >= len(fitter.problem.signal) and unmixed.widespread[len(fitter.known) :].any():
+        return f"too few bands are left to check what was taken for autofluorescence: {UNSTAINED}"
+    if NAMED_MARGIN < best.casting.name_margin < NAMES_MARGIN:
+        return f"other dyes explain these colours about as well: {remedy}"
+    if best.casting.rarer_lead > NAMES_MARGIN:
+        return f"these are the commonest stains of such colours, but rarer ones fit better: {remedy}"
+    return None
+
+
+def _spread(unmixed: Unmixed, row: int, covariance: Array) -> tuple[float, Array, Array]:
+    """A spectrum's deviation in radians, its widest direction, and each basis row's part in it."""
+    spectrum, directions = unmixed.in_bands[row], unmixed.basis @ unmixed.evidence.subspace.back.T
+    unit = unit_length(spectrum)
+    across = (directions - np.outer(directions @ unit, unit)) / np.linalg.norm(spectrum)
+    values, axes = np.linalg.eigh(covariance)
+    _, sizes, widest = np.linalg.svd((axes * np.sqrt(values.clip(0))).T @ across, full_matrices=False)
+    return (
+        float(np.linalg.norm(sizes)),
+        widest[0],
+        np.sqrt(covariance.diagonal()) * np.linalg.norm(across, axis=1),
+    )
+
+
+def _spectrum_doubt(unmixed: Unmixed, row: int, covariance: Array, is_reliable: bool) -> Doubt:
+    """Two deviations of a free spectrum's posterior, and the map that would take the difference."""
+    radians, widest, parts = _spread(unmixed, row, covariance)
+    # Where the answer is in doubt, the posterior is known to be too narrow.
+    wider = 2 * (1 if is_reliable else max(1, np.radians(2.5) / (radians + 1e-9)))
+    rivals = unit_length(unmixed.in_bands[row]) + wider * radians * np.array([widest, -widest])
+    if is_reliable or (other := int(parts.argmax())) >= unmixed.count or other == row:
+        return Doubt(rivals, reliable=is_reliable)
+    if unmixed.widespread[[row, other]].any():
+        reason = f"{{name}} cannot be fully told from {{other}}: {UNSTAINED}"
+        return Doubt(rivals, reliable=False, other=other, reason=reason)
+    levels = unmixed.placed_amounts.clip(0).mean(axis=1) + 1e-30
+    share = min(1, wider * np.sqrt(covariance[other, other]) * levels[row] / levels[other])
+    reason = _MIXED_IN.format(share=max(share, 0.01)) + "add a control (--control {name}=IMAGE)"
+    return Doubt(rivals, reliable=False, other=other, reason=reason)
+
+
+def _known_doubts(fitter: Fitter, best: Explanation) -> list[Doubt]:
+    """Let the known spectra go, and doubt those that the image then moves far, to a much better fit."""
+    held, unmixed = len(fitter.known), best.unmixed
+    doubts = [Doubt(unmixed.in_bands[:0])] * held
+    if not held or best.misfit.outside + best.misfit.negative < SLIGHT:
+        return doubts
+    is_there = unmixed.clear_amounts[:held] > CLEAR
+    freed = fitter.with_nothing_known().fit(unmixed.spectra, is_near=True)
+    if freed.misfit.cost < best.misfit.cost - fitter.settings.component_price:
+        degrees = spectral_angle(unmixed.in_bands[:held], freed.unmixed.in_bands[:held])
+        for row in np.flatnonzero(is_there & (degrees > CONTRADICTED_DEGREES) & ~unmixed.widespread[:held]):
+            reason = (
+                f"in this image the spectrum of {{name}} lies {degrees[row]:.0f} degrees from the one given: "
+                "check that it was measured with the same settings, or only name the dye (--dyes)"
+            )
+            doubts[row] = Doubt(freed.unmixed.in_bands[row : row + 1], reliable=False, reason=reason)
+    return doubts
