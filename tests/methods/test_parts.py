@@ -125,7 +125,7 @@ def test_each_direction_has_its_own_wedge():
 def test_contourlets_of_any_size_see_no_edge_at_a_hole_or_the_frame(height, width, splits):
     valid = np.ones((height + 6, width + 6), bool)
     valid[:2, :2] = False
-    coefficients = contourlet.contourlet_coefficients(valid[None].astype(np.float32), valid, splits)
+    coefficients = contourlet.contourlet_coefficients(valid[None].astype(np.float32), valid, splits, 3)
     assert coefficients.shape[1] > valid.size
     assert abs(coefficients).max() < 1e-4
 

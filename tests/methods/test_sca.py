@@ -34,6 +34,15 @@ def test_finds_overlapping_stains(discs, problem_of, transform, degrees):
     assert worst_angle(spectra, found) < degrees
 
 
+def test_the_transforms_agree_on_stains_that_share_cells():
+    scene = simulate.slide(stains=["H-DAB"], size=128)
+    derivatives, contourlet = (
+        dyesplit.unmix(scene.image, "brightfield", n_dyes=2, method=Sca(transform=each)).spectra.values[:2]
+        for each in ("derivatives", "contourlet")
+    )
+    assert dyesplit.spectral_angle(derivatives, contourlet).max() < 2.5
+
+
 def test_more_bad_bands_than_spare_components_cost_no_stain(discs, problem_of):
     spectra, signal = discs
     bad = np.random.default_rng(1).normal(0, 0.3, (4, *signal.shape[1:]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from dyesplit.errors import InputError
 from dyesplit.limits import MAX_COMPONENTS
 from dyesplit.methods.interface import Method, Problem, Separation
-from dyesplit.methods.parts.contourlet import contourlet_coefficients
+from dyesplit.methods.parts.contourlet import MOST_LEVELS, contourlet_coefficients
 from dyesplit.methods.parts.images import derivatives, sampled, shrunk
 from dyesplit.methods.parts.known import refuse_known
 from dyesplit.methods.parts.relative_newton import relative_newton
@@ -40,9 +41,13 @@ class Sca(Method):
     components : int, optional
         Stains and artifacts together; by default two more than the stains, and at most the bands.
     binning : int
-        Pixels that are averaged along each side first, since noise outweighs edges between single ones.
+        Pixels that are averaged along each side before derivatives are taken, since noise outweighs edges
+        between single ones. The contourlet takes the pixels as they are.
     splits : int
         The contourlet has 2**splits directions at each level; from 1 to 5.
+    levels : int
+        How many of the contourlet's levels count, from the finest; 1 to 3. At coarser ones, stains in the
+        same cells vary together, and come out mixed.
 
     Examples
     --------
@@ -60,11 +65,13 @@ class Sca(Method):
     components: int | None = None
     binning: int = 2
     splits: int = 2
+    levels: int = 1
 
     def __post_init__(self) -> None:
         check_choice(self, "transform", get_args(Transform))
         check_number(self, "binning", 1, whole=True)
         check_number(self, "splits", 1, 5, whole=True)
+        check_number(self, "levels", 1, MOST_LEVELS, whole=True)
         if self.components is not None:
             check_number(self, "components", 1, MAX_COMPONENTS, whole=True)
 
@@ -83,14 +90,15 @@ class Sca(Method):
         covariance = _covariance(edges)
         noise = _relative_noise(covariance)
         projection, back_projection, scree = _principal_subspace(covariance, noise, count)
-        image = np.tensordot(projection.astype(np.float32), image, 1)
+        project = partial(np.tensordot, projection.astype(np.float32), axes=1)
         if self.transform == "derivatives":
             unmixing = _sparsest(projection @ edges)
         else:
-            unmixing = _sparsest(contourlet_coefficients(image, valid, self.splits))
+            unbinned = project(problem.signal), problem.valid
+            unmixing = _sparsest(contourlet_coefficients(*unbinned, self.splits, self.levels))
         spectra = np.linalg.inv(unmixing).T @ back_projection
         signs = np.where(spectra.sum(axis=1, keepdims=True) < 0, -1, 1)
-        small, seen = shrunk(image, valid, 2)
+        small, seen = shrunk(project(image), valid, 2)
         spectra, maps = signs * spectra, signs * unmixing @ small[:, seen]
         lowest = np.percentile(maps, 1, axis=1)
         kinds = _kinds(

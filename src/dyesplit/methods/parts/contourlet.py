@@ -11,7 +11,7 @@ from dyesplit.kernels import kernel
 from dyesplit.methods.parts.images import eroded
 from dyesplit.vocabulary import Array
 
-LEVELS = 3
+MOST_LEVELS = 3
 MARGIN = 8  # mirrored, so that opposite sides do not meet
 
 _HALF_FILTER = np.array([0.6300, -0.1930, 0.0972, -0.0526, 0.0272, -0.0144])
@@ -24,8 +24,8 @@ _LATER = (
 )
 
 
-def contourlet_coefficients(image: Array, valid: Array, splits: int) -> Array:
-    """The (band, n) coefficients of a (band, y, x) image of any size, in 2**splits directions a level."""
+def contourlet_coefficients(image: Array, valid: Array, splits: int, levels: int) -> Array:
+    """The (band, n) coefficients of a (band, y, x) image's finest levels, each in 2**splits directions."""
     if not valid.all():  # a hole's rim would be an edge in every band
         from scipy.ndimage import distance_transform_edt
 
@@ -34,7 +34,7 @@ def contourlet_coefficients(image: Array, valid: Array, splits: int) -> Array:
     padding = [(MARGIN, MARGIN + -side % 2 ** (splits + 1)) for side in valid.shape]
     image, valid = np.pad(image, [(0, 0), *padding], mode="symmetric"), np.pad(eroded(valid), padding)
     pooled = []
-    for detail in islice(pyramid(image), LEVELS):  # the lowpass residue is not sparse
+    for detail in islice(pyramid(image), levels):
         coefficients, _ = split_directions(detail, splits)
         step = len(valid) // detail.shape[1]
         pooled.append(coefficients[:, valid[::step, ::step]])
@@ -44,7 +44,7 @@ def contourlet_coefficients(image: Array, valid: Array, splits: int) -> Array:
 def pyramid(image: Array) -> Iterator[Array]:
     """The detail images of a tight frame, from the finest, and last the lowpass residue."""
     spectrum = np.fft.fft2(image, norm="ortho")
-    for level in range(LEVELS):
+    for level in range(MOST_LEVELS):
         stop = 2 / 3 if level == 0 else 1 / 3  # in half turns per pixel; the pass band ends at half of it
         frequencies = [np.fft.fftfreq(side, 1 / 2) for side in spectrum.shape[1:]]
         low = np.outer(*(np.sin(np.pi / 2 * (2 - 2 * abs(f) / stop).clip(0, 1)) for f in frequencies))
