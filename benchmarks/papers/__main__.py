@@ -17,7 +17,8 @@ def main() -> None:
     from papers import begelman, qin
 
     first = qin.sparsity, qin.autofluorescence, qin.starts, qin.animals
-    parser = command_line(__doc__, [*first, begelman.densities, begelman.cubes, begelman.colour])
+    second = begelman.densities, begelman.cubes, begelman.scales, begelman.colour
+    parser = command_line(__doc__, [*first, *second])
     parser.add_argument("--quick", action="store_true", help=f"{QUICK_RUNS} runs of each, not {RUNS}")
     options = parser.parse_args()
     if options.quick and options.update:

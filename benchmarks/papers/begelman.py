@@ -69,6 +69,17 @@ def cubes(runs: int) -> Exhibit:
     )
 
 
+def scales(runs: int) -> Exhibit:
+    """The contourlet's levels beside derivatives, in bright and dim light."""
+    methods = {"Derivatives": Sca()}
+    methods |= {f"Contourlet, levels={n}": Sca(transform="contourlet", levels=n) for n in (1, 2, 3)}
+    rows = []
+    for photons in (30_000, 3000, 300):
+        scenes = [simulate.slide(stains="H-DAB", photons=photons, size=128, seed=n) for n in range(runs)]
+        rows.append([photons, *(spread(trial(ours(each), scenes).degrees) for each in methods.values())])
+    return Exhibit(table(["Photons", *methods], rows))
+
+
 def colour(runs: int) -> Exhibit:
     """Errors on RGB tiles, which the paper did not try, and which Macenko's method needs."""
     contenders = {name: ours(name) for name in ("sca", "pg-nmf", "auto")}
