@@ -151,6 +151,24 @@ def test_a_stains_shares_are_of_the_tissue_and_not_of_the_glass():
     assert own.tolist() == pytest.approx([5000, 0.4, 0.1, 0.3, 0, 70])
 
 
+@pytest.mark.parametrize("counterstain", [0.09, 0.3, 0.9])
+@pytest.mark.parametrize("index", [0.25, 0.75])
+def test_the_ki67_index_is_the_same_under_a_pale_or_dark_counterstain(counterstain, index):
+    y, x = np.indices((160, 160))
+    nuclei, is_positive = np.hypot(y % 20 - 10, x % 20 - 10) < 6, x < 160 * index
+    cytoplasm = 0.2 * (y >= 20)
+    maps = np.array([counterstain * np.maximum(nuclei, cytoplasm), 0.5 * nuclei * is_positive])
+    dab = measure_slide(slide(maps, seed=0) if counterstain > 0.1 else slide(maps)).loc["DAB"]
+    assert dab["area_pixels"] / dab["stained_pixels"] == pytest.approx(index, abs=0.03)
+
+
+def test_tinted_cytoplasm_is_not_taken_for_negative_nuclei():
+    y, x = np.indices((160, 160))
+    maps = np.array([0.07 * (y >= 20), 0.5 * (np.hypot(y % 20 - 10, x % 20 - 10) < 6)])
+    dab = measure_slide(slide(maps)).loc["DAB"]
+    assert dab["area_pixels"] == dab["stained_pixels"]
+
+
 @pytest.mark.parametrize(
     "options",
     [

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dyesplit.catalogue import dye_in
 from dyesplit.errors import InputError
 from dyesplit.measure.amounts import AmountSolver
 from dyesplit.vocabulary import Array
@@ -14,6 +15,10 @@ from dyesplit.vocabulary import Array
 STAIN_GRADES = (0.12, 0.3, 0.5)  # optical density from which a stain is weak, moderate and strong
 TISSUE_DENSITY = 0.03  # mean over the bands
 SHARE_OF_TYPICAL = 1 / 3  # of a fluorescent dye's mean within its area
+COUNTERSTAINS = frozenset({"hematoxylin", "methyl green", "nuclear fast red"})
+CHROMOGENS = frozenset({"DAB", "AEC", "fast red", "fast blue"})
+SHARE_OF_NUCLEI = 0.6  # of a counterstain's mean within its area: about half of a nucleus's peak
+PALEST_NUCLEI = 0.05  # optical density
 DETECTED, CERTAIN = 3.0, 4.5  # standard deviations of the noise
 LEAST_CERTAIN_SHARE = 0.005  # of the pixels; with fewer that are certain, a faint one is likelier noise
 # Of a pixel's other amounts: what an error in the spectra may pass on. Stains also scatter light.
@@ -31,8 +36,20 @@ class Thresholds(NamedTuple):
     density: Array  # (component,): a unit's mean optical density, over that of tissue. Empty for fluorescence
 
 
-def thresholds_for(solver: AmountSolver, sample: Array, given: Sequence[Array | None]) -> Thresholds:
-    """From what the user has `given`, or else from the noise and a (component, n) sample."""
+def counterstain_among(names: Sequence[str]) -> int | None:
+    """Which stain marks the nuclei, if the slide has a chromogen."""
+    stains = [entry and entry.name for entry in (dye_in(name, "brightfield") for name in names)]
+    rows = (row for row, stain in enumerate(stains) if stain in COUNTERSTAINS)
+    return next(rows, None) if CHROMOGENS.intersection(stains) else None
+
+
+def thresholds_for(
+    solver: AmountSolver, sample: Array, given: Sequence[Array | None], counterstain: int | None
+) -> Thresholds:
+    """From what the user has `given`, or else from the noise and a (component, n) sample.
+
+    Of stains, only the `counterstain` needs the sample. The others' strength is a finding.
+    """
     is_stain, count = solver.modality.is_density, len(given)
     deviation = np.sqrt(solver.dark + solver.one_photon)  # a photon counter's dark has no noise
     grades = np.full((count, 3), STAIN_GRADES if is_stain else np.finfo(np.float32).max)
@@ -40,7 +57,8 @@ def thresholds_for(solver: AmountSolver, sample: Array, given: Sequence[Array | 
         if levels is not None:
             grades[k, : len(levels)] = levels
         elif is_stain:
-            grades[k, 0] = max(grades[k, 0], DETECTED * deviation[k])
+            level = _edge_of_nuclei(sample, k) if k == counterstain else STAIN_GRADES[0]
+            grades[k, 0] = max(level, DETECTED * deviation[k])
         else:
             grades[k, 0] = _edge_of_dye(sample[k], deviation[k])
     is_default = np.array([levels is None for levels in given], bool)
@@ -57,15 +75,32 @@ def thresholds_for(solver: AmountSolver, sample: Array, given: Sequence[Array | 
 
 
 def _edge_of_dye(amounts: Array, deviation: float) -> float:
-    """The highest level that is a set share of the mean of the amounts above it, and clear of the noise."""
+    """The edge of a fluorescent dye's area, clear of the noise."""
     certain = amounts[amounts > CERTAIN * deviation]
     if not len(certain):
         return CERTAIN * deviation
     least = (DETECTED if len(certain) > LEAST_CERTAIN_SHARE * len(amounts) else CERTAIN) * deviation
+    return _edge(amounts, least, SHARE_OF_TYPICAL)
+
+
+def _edge_of_nuclei(sample: Array, row: int) -> float:
+    """The edge of a counterstain's area, which holds the same nuclei however pale or dark it is."""
+    others = np.delete(sample, row, axis=0).clip(0).sum(axis=0)
+    # Dense chromogen scatters light, which reads as counterstain.
+    amounts = sample[row, others < np.maximum(sample[row], STAIN_GRADES[0])]
+    if not (amounts > PALEST_NUCLEI).any():
+        return STAIN_GRADES[0]
+    # Where all nuclei are positive, what is left is the even tint of cytoplasm.
+    tint = min(2 * float(np.median(amounts)), STAIN_GRADES[0])
+    return max(tint, _edge(amounts, PALEST_NUCLEI, SHARE_OF_NUCLEI))
+
+
+def _edge(amounts: Array, least: float, share: float) -> float:
+    """The highest level, from `least` up, that is this share of the mean of the amounts above it."""
     # A few specks of dirt must not set the level for all the rest.
     rising = np.sort(amounts[amounts > least]).astype(float)
     falling = np.minimum(rising, np.quantile(rising, 0.98))[::-1]
-    levels = SHARE_OF_TYPICAL * np.cumsum(falling) / np.arange(1, len(falling) + 1)
+    levels = share * np.cumsum(falling) / np.arange(1, len(falling) + 1)
     return max(least, float(levels[np.argmax(np.append(falling[1:], -np.inf) <= levels)]))
 
 

@@ -19,7 +19,7 @@ from dyesplit.maps import Flag
 from dyesplit.measure.amounts import AmountSolver
 from dyesplit.measure.regions import LabelRegions, OutlineRegions, Regions
 from dyesplit.measure.tally import Tally
-from dyesplit.measure.thresholds import checked_thresholds, thresholds_for
+from dyesplit.measure.thresholds import checked_thresholds, counterstain_among, thresholds_for
 from dyesplit.measure.units import IN_UNITS, QUPATH_UNITS, unit_factors
 from dyesplit.model.components import Components
 from dyesplit.model.instrument import Instrument
@@ -79,13 +79,15 @@ class Measurement:
             found = checked_regions(labels, image)
             self._regions = OutlineRegions(found, sizes) if isinstance(found, list) else LabelRegions(found)
 
-        mosaic = None if is_stain else _drawn(instrument, image, mask)
+        counterstain = counterstain_among(components.names) if is_stain else None
+        mosaic = None if is_stain and counterstain is None else _drawn(instrument, image, mask)
         solver = amount_solver(with_own_noise(instrument, image, mask, mosaic), spectra, image, mask)
         sample = np.zeros((len(spectra), 0))
         if mosaic:
             amounts = solver(mosaic.raw, (~mosaic.inside).astype(np.uint8) * np.uint8(Flag.MASKED))
             sample = amounts.values[:, amounts.counted]
-        self._tally = Tally(solver, thresholds_for(solver, sample, given), sizes, self._regions, self._per)
+        thresholds = thresholds_for(solver, sample, given, counterstain)
+        self._tally = Tally(solver, thresholds, sizes, self._regions, self._per)
 
     def add(self, chunk: Chunk) -> float:
         """Count a chunk that has its raw pixels. Return the share of the image that is done."""
