@@ -1,6 +1,7 @@
 """The verdict on one image, from all its pixels."""
 
 import pickle
+import re
 from dataclasses import replace
 
 import dask.array as da
@@ -53,9 +54,19 @@ def test_a_sound_image_gets_the_models_verdict(any_model, seed, doses):
 @pytest.mark.parametrize("dose", [0.1, 1, 5])
 def test_a_dye_that_the_model_lacks_is_doubted_and_is_not_hot(any_model, dose):
     result = any_model.apply(recorded(dosed(1, 1, 1, dose)))
-    assert result.reliable == (False,) * 3 and "fit again" in reasons(result)[0]
+    remedy = "fit again" if any_model.origin.images else "estimate them"
+    assert result.reliable == (False,) * 3 and remedy in reasons(result)[0]
     assert np.count_nonzero(result.flags) < 5
     assert not result.measure()["reliable"].any()
+
+
+def test_a_place_in_a_region_is_named_in_the_full_images_pixels(model, tmp_path):
+    maps = dosed(1, 1, 1, 0)
+    maps[3, 60:72, 80:92] = 2000
+    np.save(tmp_path / "a.npy", recorded(maps))
+    region = dyesplit.read(tmp_path / "a.npy", band_axis=0, region=(50, 40, 46, 50))
+    y, x = map(int, re.search(r"y = (\d+), x = (\d+)", reasons(model.apply(region))[0]).groups())
+    assert 58 <= y < 74 and 78 <= x < 94
 
 
 def test_every_plane_counts_and_the_place_is_named(model):

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.identify.verdict import GIVEN, Verdict
+from dyesplit.io.placement import Placement
 from dyesplit.measure.colours import Unexplained
 from dyesplit.measure.mixing import Mixing
 from dyesplit.measure.presence import Showing
@@ -61,10 +62,7 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
     unexplained = None if settings else observed.unexplained
     if unexplained and _matters(unexplained, model):
         sign, reference = _describe(unexplained, image), model.reference
-        doubts.append(
-            f"this image {sign}: it may hold another {model.instrument.modality.dye_word}, "
-            "or have other settings; fit again with it, naming them all"
-        )
+        doubts.append(f"this image {sign}: {_remedy_for_colour(model)}")
         if unexplained.is_plain and reference and (reference.is_judged or not len(reference.residuals)):
             new_dye = new_dye or sign
 
@@ -81,6 +79,13 @@ def _matters(unexplained: Unexplained, model: AdaptedModel) -> bool:
         return unexplained.share > RGB_COLOUR * model.instrument.is_rgb
     is_fixed_stain = model.instrument.modality.is_density and not model.reference
     return unexplained.share > (FIXED_STAIN_SHADE if is_fixed_stain else SHADE)
+
+
+def _remedy_for_colour(model: AdaptedModel) -> str:
+    word = model.instrument.modality.dye_word
+    if model.method == "known":  # nothing was fitted
+        return f"it may hold another {word}, or not suit the fixed spectra; estimate them, naming them all"
+    return f"it may hold another {word}, or have other settings; fit again with it, naming them all"
 
 
 def _was_fitted(model: AdaptedModel, row: int) -> bool:
@@ -159,9 +164,10 @@ def _saturation_doubts(
 
 
 def _describe(unexplained: Unexplained, image: xr.DataArray) -> str:
-    place = ", ".join(
-        f"{axis} = {at}" for axis, at in zip(image.dims[1:], unexplained.places[0], strict=True)
-    )
+    *plane, row, column = unexplained.places[0]
+    placement = Placement.of(image)
+    position = *plane, int(placement.rows[row]), int(placement.columns[column])  # in the full image
+    place = ", ".join(f"{axis} = {at}" for axis, at in zip(image.dims[1:], position, strict=True))
     share = f"{unexplained.share:.0%}" if unexplained.share >= 0.01 else "under 1%"
     return f"has a colour that the model lacks, in {share} of its signal, as at {place}"
 

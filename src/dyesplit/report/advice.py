@@ -89,7 +89,8 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
         if len(dyes) >= model.used.sum():  # no band is left for another
             return None
         more = [*names, f"NAME{len(names) + 1}"]
-        return Remedy("n_dyes", len(more)) if is_unnamed else Remedy("dyes", more, naming)
+        optional = f" Leave out {more[-1]} if there is no other." * ("fixed spectra" in reason)
+        return Remedy("n_dyes", len(more)) if is_unnamed else Remedy("dyes", more, naming + optional)
     if "images apart" in reason:
         return Remedy("each", True)
     if "fit again" in reason and is_unnamed:
