@@ -23,7 +23,6 @@ class Modality(str, ABC):
     spectrum_word: ClassVar[str]  # what a spectrum is a spectrum of
     baseline_word: ClassVar[str]
     baseline_option: ClassVar[str]  # the keyword by which a user gives the baseline
-    conversion_words: ClassVar[str]  # what is done to raw values, to follow "images were"
 
     # The light
     is_density: ClassVar[bool]  # the signal is the log of a ratio to the baseline, and not a difference

@@ -25,7 +25,6 @@ class Brightfield(Modality):
     spectrum_word = "absorbance"
     baseline_word = "white level"
     baseline_option = "white"
-    conversion_words = "converted to optical density"
 
     is_density = True
     light_sign = -1

@@ -18,7 +18,6 @@ class Fluorescence(Modality):
     spectrum_word = "emission"
     baseline_word = "offset"
     baseline_option = "offset"
-    conversion_words = "corrected for the camera offset"
 
     is_density = False
     light_sign = 1

@@ -113,7 +113,7 @@ def scanned_tile(
     luma = np.tensordot(LUMA, pixels, 1)
     pixels = luma + ndimage.gaussian_filter(pixels - luma, (0, chroma_blur, chroma_blur))
     image = labelled("scanned_tile", pixels.round().clip(0, 255).astype(np.uint8), None, 1.0, is_rgb=True)
-    return Scene(image, "brightfield", spectra, maps, names, white, local_colours=colours)
+    return Scene(image, "brightfield", spectra, maps, names, white)
 
 
 def _bound(names: Sequence[str], structures: dict[str, Array], canvas: Canvas) -> dict[str, Array]:

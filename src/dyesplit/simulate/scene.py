@@ -43,8 +43,6 @@ class Scene:
         Pixels by which each band is moved down and right of the maps, if any is.
     peak_shifts : ndarray of shape (dye, y, x), or None
         How far to the red of `spectra` each dye emits at each place, in nm, if any wanders.
-    local_colours : ndarray of shape (component, 3, y, x), or None
-        In a scanned tile, each stain's spectrum at each place.
 
     Examples
     --------
@@ -62,7 +60,6 @@ class Scene:
     baseline: Array
     band_shifts: Array | None = None
     peak_shifts: Array | None = None
-    local_colours: Array | None = None
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
