@@ -61,8 +61,8 @@ def test_the_demo_comes_close_to_the_truth_twice(command):
     for _ in range(2):
         status, out, _ = command("demo")
         degrees = [float(figure) for figure in re.findall(r"are ([\d.]+) degrees off", out)]
-        assert (status, len(degrees)) == (0, 2)
-        assert max(degrees) < 5
+        assert (status, len(degrees)) == (0, 3)
+        assert max(degrees) < 5 and "mCherry" in Path("dyesplit-demo/channels/crosstalk.csv").read_text()
     assert Path("dyesplit-demo/slide/slide.html").exists()
 
 

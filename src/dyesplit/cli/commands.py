@@ -120,7 +120,7 @@ def dyesplit(
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("dyesplit-demo"),
 ) -> int:
-    """Separate a simulated phantom and slide, and compare the results with the truth."""
+    """Separate simulated channels, a slide and a phantom, and compare the results with the truth."""
     from dyesplit.cli.demo import run_demo
 
     return run_demo(output)

@@ -15,12 +15,19 @@ from dyesplit.io import read
 from dyesplit.io.write import atomic
 from dyesplit.run import run_batch
 
+LEAK = 0.2
+
 
 def run_demo(folder: Path) -> int:
     """Save each simulated image and separate that file, as the command would anyone's."""
-    for name, scene in (("phantom", simulate.phantom()), ("slide", simulate.slide())):
+    scenes = {
+        "channels": simulate.channels(dyes=["DAPI", "GFP", "mCherry"], leak=LEAK),
+        "slide": simulate.slide(),
+        "phantom": simulate.phantom(),
+    }
+    for name, scene in scenes.items():
         path, results = folder / f"{name}.ome.tif", folder / name
-        say(f"A simulated {name} with {', '.join(scene.names)}:")
+        say(f"Simulated {name}, with {', '.join(scene.names)}:")
         say(f"  dyesplit {scene.modality} {path} -o {results}\n")
         if not os.path.lexists(path):
             _save(path, scene)
@@ -31,6 +38,8 @@ def run_demo(folder: Path) -> int:
         show_batch(batch)
         if batch.failed:
             return 1
+        if name == "channels":
+            say(f"The true leak is {100 * LEAK:.0f} % of each dye into the next channel.")
         score = simulate.score(scene, batch.model_of(batch.records[0]).apply(scene.image))
         say(
             f"Against the truth, the dyes' spectra are {score.degrees:.1f} degrees off "
@@ -41,9 +50,12 @@ def run_demo(folder: Path) -> int:
 
 def _save(path: Path, scene: simulate.Scene) -> None:
     image = scene.image
+    fields = {"band_name": "Name", "wavelength": "EmissionWavelength"}
     metadata = {
         "axes": "CYX",
-        "Channel": {"EmissionWavelength": image["wavelength"].values.tolist()},
+        "Channel": {
+            field: image[key].values.tolist() for key, field in fields.items() if key in image.coords
+        },
         **dict.fromkeys(["PhysicalSizeX", "PhysicalSizeY"], image.attrs["pixel_size_um"]),
     }
     with atomic(path, overwrite=False) as draft:
