@@ -23,36 +23,43 @@ def rendered(figure, dpi):
     return Image.open(stream).convert("RGB")
 
 
-def before_and_after(cells, slide):
-    figure, rows = pyplot.subplots(2, 4, figsize=(11, 5.9))
-    figure.subplots_adjust(0.005, 0.005, 0.995, 0.95, wspace=0.03, hspace=0.12)
-    for row, result, title in zip(rows, (cells, slide), ("fluorescence", "stained slide"), strict=True):
-        preview = Preview.of(result)
-        pictures = Pictures(preview, own_limits(preview))
-        before = replace(pictures.before(), title=f"Before: {title}")
-        alone = [
-            replace(each, title=f"After: {each.title}", bar=None) for each in map(pictures.map, range(3))
-        ]
-        for axes, picture in zip(row, [before, *alone], strict=True):
-            draw_picture(axes, picture)
+def pictures_of(result):
+    preview = Preview.of(result)
+    return Pictures(preview, own_limits(preview))
+
+
+def before_and_after(channels, tile, stack):
+    """A column for each result, with the image as recorded above what was made of it."""
+    channels, tile, stack = map(pictures_of, (channels, tile, stack))
+    columns = [
+        {"A leaky GFP channel": channels.channel(1), "GFP alone": channels.map(1)},
+        {"An H-DAB tile": tile.before(), "DAB alone": tile.map(1)},
+        {"A lambda stack": stack.before(), "Its three dyes": stack.after()},
+    ]
+    figure, panels = pyplot.subplots(2, 3, figsize=(9, 6.5))
+    figure.subplots_adjust(0.005, 0.005, 0.995, 0.955, wspace=0.03, hspace=0.11)
+    for pair, column in zip(panels.T, columns, strict=True):
+        for axes, (title, picture) in zip(pair, column.items(), strict=True):
+            draw_picture(axes, replace(picture, title=title, bar=None))
     return figure
 
 
 def main():
     pyplot.switch_backend("agg")
+    leaky = simulate.channels(dyes=["DAPI", "GFP", "mCherry"], leak=0.3, brightness=[4, 1, 1], photons=3000)
+    channels = dyesplit.unmix(leaky.image, "fluorescence")
+    tile = dyesplit.unmix(simulate.rgb_slide(stains="H-DAB").image, "brightfield", dyes="H-DAB")
     dyes = ["DAPI", "AF488", "AF555"]
     scene = simulate.cells(dyes=dyes, autofluorescence=0.4, photons=3000)
-    cells = dyesplit.unmix(scene.image, "fluorescence", dyes=dyes)
-    stains = ["H&E", "DAB"]
-    slide = dyesplit.unmix(simulate.slide(stains=stains, uneven_light=True).image, "brightfield", dyes=stains)
+    stack = dyesplit.unmix(scene.image, "fluorescence", dyes=dyes)
     # A palette keeps the file small.
-    opening = rendered(before_and_after(cells, slide), 100).quantize(
+    opening = rendered(before_and_after(channels, tile, stack), 100).quantize(
         256, Image.Quantize.MAXCOVERAGE, kmeans=3, dither=Image.Dither.NONE
     )
     opening.save(IMAGES / "before-after.png", optimize=True)
 
     animal = dyesplit.unmix(simulate.animal().image, "fluorescence", dyes=["AF488", "AF555"])
-    for name, result in {"fluorescence": animal, "brightfield": slide}.items():
+    for name, result in {"animal": animal, "slide": tile}.items():
         rendered(result.plot(), 100).save(IMAGES / f"{name}.jpg", quality=88, subsampling=0)
 
 

@@ -44,7 +44,7 @@ def measures_by_case(measures: Any, cases: Any = None, *, region_class: str | No
     -------
     pandas.DataFrame
         With `case`, `images`, `failed_images`, `doubtful_images`, and columns for each dye, such as
-        `DAB_positive_share`. docs/brightfield.md defines them.
+        `DAB_positive_share`. docs/measures.md defines them.
 
     Raises
     ------
