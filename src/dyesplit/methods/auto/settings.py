@@ -38,7 +38,7 @@ class Settings:
     colocalisation_price: float = 2.2
     exclusion_price: float = 50.0
     pure_weight: float = 16.0
-    tightness: float = 1.5
+    tightness: float = 4.0
     negative_weight: float = 450.0
     span_weight: float = 300.0
     steps: int = 4
@@ -64,7 +64,7 @@ class Settings:
     component_price: float = 5.5
     unasked_price: float = 3.0
     absent_price: float = 3.0
-    twin_price: float = 11.0
+    twin_price: float = 9.5
     shape_weight: float = 1.3
 
     # The verdict
@@ -87,7 +87,8 @@ class Settings:
     stain_least_signal: float = 0.003
     stain_absent_price: float = 2.7
     stain_unexplained_worth: float = 7.0
-    stain_unasked_price: float = 5.0
+    stain_twin_price: float = 3.0
+    stain_negative_worth: float = 7.0
     stain_remaining_worth: float = 0.0
 
     # Stains in RGB

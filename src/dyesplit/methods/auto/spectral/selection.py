@@ -53,8 +53,13 @@ def _likeliest(fitter: Fitter, explanations: Sequence[Explanation]) -> Explanati
     def kinds(explanation: Explanation) -> list[str]:
         return sorted(role.kind for role in explanation.casting.roles)
 
-    cheapest = kinds(min(explanations, key=lambda each: each.cost))
-    alike = (each for each in explanations if kinds(each) == cheapest)
+    cheapest = min(explanations, key=lambda each: each.cost)
+    alike = (
+        each
+        for each in explanations
+        if kinds(each) == kinds(cheapest)
+        or (each.unmixed.count == cheapest.unmixed.count and each.cost < cheapest.cost + CLEAR)
+    )
     return min(alike, key=lambda each: each.cost + TENSION_SHARE * each.tension)
 
 
