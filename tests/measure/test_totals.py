@@ -162,6 +162,14 @@ def test_the_ki67_index_is_the_same_under_a_pale_or_dark_counterstain(countersta
     assert dab["area_pixels"] / dab["stained_pixels"] == pytest.approx(index, abs=0.03)
 
 
+def test_a_real_fields_index_is_that_of_a_slide_of_such_fields(data):
+    """The slide is sampled for its oddest places, which are the nearly black nuclei."""
+    field, model = dyesplit.read(data / "ordinary/ki67/glioma4.png").values, Model.from_stains("H-DAB")
+    rows = [model.apply(np.tile(field, (1, n, n)), band_axis=0).measure().iloc[1] for n in (1, 3)]
+    alone, tiled = (row["area_pixels"] / row["stained_pixels"] for row in rows)
+    assert alone < 0.5 and tiled == pytest.approx(alone, abs=0.03)
+
+
 def test_tinted_cytoplasm_is_not_taken_for_negative_nuclei():
     y, x = np.indices((160, 160))
     maps = np.array([0.07 * (y >= 20), 0.5 * (np.hypot(y % 20 - 10, x % 20 - 10) < 6)])

@@ -19,6 +19,7 @@ COUNTERSTAINS = frozenset({"hematoxylin", "methyl green", "nuclear fast red"})
 CHROMOGENS = frozenset({"DAB", "AEC", "fast red", "fast blue"})
 SHARE_OF_NUCLEI = 0.6  # of a counterstain's mean within its area: about half of a nucleus's peak
 PALEST_NUCLEI = 0.05  # optical density
+NUCLEI_SAMPLE = 2**14  # pixels
 DETECTED, CERTAIN = 3.0, 4.5  # standard deviations of the noise
 LEAST_CERTAIN_SHARE = 0.005  # of the pixels; with fewer that are certain, a faint one is likelier noise
 # Of a pixel's other amounts: what an error in the spectra may pass on. Stains also scatter light.
@@ -85,9 +86,10 @@ def _edge_of_dye(amounts: Array, deviation: float) -> float:
 
 def _edge_of_nuclei(sample: Array, row: int) -> float:
     """The edge of a counterstain's area, which holds the same nuclei however pale or dark it is."""
+    sample = sample[:, :: sample.shape[1] // NUCLEI_SAMPLE | 1]
     others = np.delete(sample, row, axis=0).clip(0).sum(axis=0)
-    # Dense chromogen scatters light, which reads as counterstain.
-    amounts = sample[row, others < np.maximum(sample[row], STAIN_GRADES[0])]
+    # Dense chromogen and dirt are nearly black, which reads partly as counterstain.
+    amounts = sample[row, others < np.maximum(STAIN_LEAK * sample[row], STAIN_GRADES[0])]
     if not (amounts > PALEST_NUCLEI).any():
         return STAIN_GRADES[0]
     # Where all nuclei are positive, what is left is the even tint of cytoplasm.
