@@ -23,6 +23,7 @@ from dyesplit.vocabulary import Array, kind_named
 WIDEST, NARROWEST = 0.3, 0.08  # the usual size of a move, in the first step and in the last
 MOST_EXTRA_STEPS = 8
 PLAIN_INDEPENDENCE = 0.004  # more than the weakest direction gets from a dye's variation
+ZERO_ERROR = 0.003  # of its peak, by which a spectrum may seem to dip below zero
 SETTLED_DEGREES = 0.45
 LONGEST_MOVE = 0.3
 DAMPING = 0.8  # all spectra move at once, and two moves can mend the same fault
@@ -179,9 +180,23 @@ class _Step:
         unmixed, count, size = self.unmixed, self.unmixed.count, len(self.unmixed.basis)
         mean, variance = self.mean, self.variance
         sureness = np.hstack([1 / variance, np.outer(self.gram.diagonal(), np.ones(size - count))])
-        inverse = np.linalg.inv(self.precision + sureness[:, :, None] * np.eye(size))
+        precision = self.precision + sureness[:, :, None] * np.eye(size)
         pull = np.hstack([mean / variance, self.span_pull]) - self.precision[self.own[0], :, self.own[1]]
-        moves = (inverse @ pull[:, :, None])[..., 0]
+        may_dip = np.array(
+            [
+                role.kind == "background" and self.fitter.roles.has_signed_backgrounds
+                for role in self.casting.roles
+            ]
+        )
+        # A band that would go below zero is held there, so that the spectrum gives way where it is least sure.
+        in_bands = unmixed.basis @ unmixed.evidence.subspace.back.T
+        own = in_bands[self.own[1]]
+        free = own + np.linalg.solve(precision, pull[:, :, None])[..., 0] @ in_bands
+        stiffness = (
+            (free < 0) * ~may_dip[:, None] / (ZERO_ERROR * np.abs(own).max(axis=1, keepdims=True)) ** 2
+        )
+        inverse = np.linalg.inv(precision + (in_bands * stiffness[:, None]) @ in_bands.T)
+        moves = (inverse @ (pull - (stiffness * own) @ in_bands.T)[:, :, None])[..., 0]
         if size > count:  # outside the span, spectra that overlap in the image can make up for each other
             overlap, outside = self.gram - np.diag(self.gram.diagonal()), moves[:, count:]
             coupling = np.einsum("aij,ab->aibj", inverse[:, count:, count:], overlap).reshape(
@@ -191,11 +206,7 @@ class _Step:
             moves -= (inverse[:, :, count:] @ (overlap @ outside)[:, :, None])[..., 0]
         spectra = self.spectra + DAMPING * moves.clip(-LONGEST_MOVE, LONGEST_MOVE) @ unmixed.basis
         subspace = unmixed.evidence.subspace
-        may_dip = [
-            role.kind == "background" and self.fitter.roles.has_signed_backgrounds
-            for role in self.casting.roles
-        ]
-        below = np.minimum(spectra @ subspace.back.T, 0) * ~np.array(may_dip)[:, None]
+        below = np.minimum(spectra @ subspace.back.T, 0) * ~may_dip[:, None]
         return np.asarray(spectra - 0.999 * below @ subspace.into.T)
 
     def covariance(self) -> Array:
