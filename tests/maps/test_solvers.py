@@ -222,3 +222,24 @@ def test_a_solver_survives_pickling():
 def test_refusals(spectra, options, cause):
     with pytest.raises(InputError, match=cause):
         MapSolver(spectra, "fluorescence", np.zeros(len(spectra)), **options)(np.ones((3, 2, 2)))
+
+
+@given(st.integers(9, 12), st.floats(0.4, 1.1), st.sampled_from([0, 1e-6, 0.3]), st.integers(0, 2**16))
+def test_pivots_find_scipys_maps_with_or_without_noise(k, width, noise, seed):
+    rng = np.random.default_rng(seed)
+    spectra, signed = bumps(k, 30, width), rng.random(k) < 0.15
+    amounts = rng.random((k, 30)) * (rng.random((k, 30)) < 0.4)
+    pixels = spectra.T @ amounts + rng.normal(0, noise, (30, 30))
+    maps = solve(spectra, pixels, signed=signed)
+    assert (maps[~signed] >= 0).all()
+    np.testing.assert_allclose(maps, scipy_maps(spectra, pixels, signed=signed), atol=3e-4)
+
+
+def test_pivots_solve_spectra_that_all_overlap_whatever_lies_beside_them():
+    rng = np.random.default_rng(0)
+    spectra, pixels = rng.normal(size=(12, 13)), rng.normal(size=(13, 1500))
+    pixels[0, ::3] = np.resize([np.nan, np.inf, -np.inf, -np.nan], 500)
+    maps, sound = solve(spectra, pixels), np.isfinite(pixels[0])
+    assert not maps[:, ~sound].any()
+    np.testing.assert_allclose(maps[:, sound], scipy_maps(spectra, pixels[:, sound]), atol=3e-4)
+    np.testing.assert_array_equal(solve(spectra, pixels[:, 700:]), maps[:, 700:])

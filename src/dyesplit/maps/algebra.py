@@ -19,6 +19,7 @@ GROUP = 512  # pixels that go through the kernel together: enough to dwarf the c
 VECTOR = 64  # pixels that an unrolled SIMD loop takes at once
 # A plain number would turn float32 arithmetic into float64.
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+FOUR = np.dtype([("values", np.float32, 4)])  # is copied in one instruction
 
 _CACHE_LINE = 64
 

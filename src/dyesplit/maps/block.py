@@ -13,6 +13,7 @@ from dyesplit.maps.cholesky import Layout, layout, plan_cholesky
 from dyesplit.maps.closed_form import MOST_IN_CLOSED_FORM, solve_in_closed_form
 from dyesplit.maps.descent import MOST_COMPONENTS, descend
 from dyesplit.maps.flags import Flag, Thresholds, flag_hot
+from dyesplit.maps.pivoting import Pivots, pivot, pivots_for
 from dyesplit.maps.search import search, warm_start
 from dyesplit.maps.tables import Tables
 from dyesplit.maps.weighting import reweigh
@@ -49,6 +50,12 @@ def workspace(tables: Tables) -> Workspace:
     return Workspace._make([*(floats[a:b] for a, b in pairwise(edges)), rows, integers[:2], integers[2]])
 
 
+def pivot_table(tables: Tables) -> Pivots | None:
+    """One thread's pivots, if these tables are solved by them."""
+    k = len(tables.lower)
+    return pivots_for(tables.gram[:k, :k], tables.lower) if tables.is_pivoted else None
+
+
 def search_steps(tables: Tables) -> Array | None:
     """The steps of a round of the search. Without them the search is not compiled, which saves seconds."""
     k = len(tables.lower)
@@ -62,6 +69,7 @@ def solve_block(
     tables: Tables,
     products: Array,
     steps: Array | None,
+    pivots: Pivots | None,
     limits: Thresholds,
     block: Array,
     work: Workspace,
@@ -95,7 +103,9 @@ def solve_block(
             multiply(tables.gram, amounts, right)
         if limits.read < np.inf:
             flag_hot(tables.mixing, tables.freedom, limits, signal, amounts, projections, sums, fitted, flag)
-        if tables.bounded and not tables.needs_search:
+        if pivots is not None:
+            pivot(pivots, amounts)
+        elif tables.bounded and not tables.needs_search:
             descend(tables.stepped, tables.steps, lower, amounts, gaps, shifts)
         if steps is not None and tables.needs_search:
             if first == 0 or tables.reweighted:

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from dyesplit.kernels import kernel
-from dyesplit.maps.algebra import GROUP, VECTOR, aligned_rows
+from dyesplit.maps.algebra import FOUR, GROUP, VECTOR, aligned_rows
 from dyesplit.vocabulary import Array
 
 _BLOCK_VALUES = 2**19  # stays in cache, yet dwarfs the cost of a call from Python
 _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved values
-_FOUR = np.dtype([("values", np.float32, 4)])
 _CACHE_LINE_VALUES = 16
 _OVERRUN = 3  # four columns at a time go this far past the last
 
@@ -47,10 +46,8 @@ class Loader:
         self._bands_last = n_bands >= _MANY_BANDS and abs(pixels.strides[0]) < abs(pixels.strides[-1])
         if self._bands_last:
             self._interleaved = aligned_rows(width, n_bands, np.float32)
-            strides = self._interleaved.strides[0], _FOUR.itemsize
-            self._fours = np.ndarray(
-                (width - 1, math.ceil(n_bands / 4)), _FOUR, self._interleaved, 0, strides
-            )
+            strides = self._interleaved.strides[0], FOUR.itemsize
+            self._fours = np.ndarray((width - 1, math.ceil(n_bands / 4)), FOUR, self._interleaved, 0, strides)
             self._buffer = aligned_rows(1, 4 * VECTOR, np.float32)[0]
 
     def load(self, part: Array) -> Array:
@@ -59,7 +56,7 @@ class Loader:
         with np.errstate(over="ignore", invalid="ignore"):  # the kernel flags such values
             np.copyto(target[: len(part), :count].reshape(part.shape), part, "unsafe")
         if self._bands_last:
-            _transpose(self._fours, count, self._buffer.view(_FOUR), self._buffer, self._block)
+            _transpose(self._fours, count, self._buffer.view(FOUR), self._buffer, self._block)
         return self._block
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dyesplit.errors import InputError
 from dyesplit.kernels import in_parallel
-from dyesplit.maps.block import search_steps, solve_block, workspace
+from dyesplit.maps.block import pivot_table, search_steps, solve_block, workspace
 from dyesplit.maps.flags import Flag, thresholds
 from dyesplit.maps.loading import Loader, block_pixels, split
 from dyesplit.maps.spikes import keep_only_lone_spikes
@@ -189,7 +189,6 @@ class MapSolver:
                 f"the image has {n_bands} bands and the spectra {self._n_bands}; check band_axis"
             )
         tables = self._tables
-        products, steps = spectrum_products(tables), search_steps(tables)
         limits = thresholds(tables, pixels.dtype, self._ceiling, self._noise_known)
         maps = np.empty((self._n_components, math.prod(shape)), np.float32)
         flags = np.empty(math.prod(shape), np.uint8)
@@ -198,9 +197,10 @@ class MapSolver:
 
         def solve(first: int, stop: int) -> None:
             loader, work = Loader(pixels, size), workspace(tables)
+            plans = spectrum_products(tables), search_steps(tables), pivot_table(tables)
             for start, part in parts[first:stop]:
                 block = loader.load(part)
-                solve_block(tables, products, steps, limits, block, work, maps, flags, start, part[0].size)
+                solve_block(tables, *plans, limits, block, work, maps, flags, start, part[0].size)
 
         in_parallel(solve, len(parts))
         if self._band_ceilings is not None:

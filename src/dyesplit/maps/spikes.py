@@ -19,7 +19,7 @@ def keep_only_lone_spikes(tables: Tables, pixels: Array, flags: Array) -> None:
     """Take HOT out of (..., y, x) flags where the neighbours in (band, ..., y, x) pixels share the spike."""
     if min(flags.shape[-2:]) < 2 or not np.bitwise_or.reduce(flags, axis=None) & Flag.HOT.value:
         return
-    places, bands = np.flatnonzero(flags & Flag.HOT.value), len(tables.bands)
+    places, bands = np.flatnonzero(flags & Flag.HOT.value != 0), len(tables.bands)
     leaves = np.eye(bands) - (tables.mixing @ tables.unmixing)[:bands, :bands]
 
     def signal_at(*at: Array) -> Array:

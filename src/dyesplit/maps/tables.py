@@ -8,12 +8,14 @@ import numpy as np
 
 from dyesplit.maps.algebra import padded
 from dyesplit.maps.descent import MOST_COMPONENTS, plan_descent
+from dyesplit.maps.pivoting import MOST_PIVOTED
 from dyesplit.maps.search import reflection_of
 from dyesplit.modality import Modality
 from dyesplit.vocabulary import Array
 
 # Past this condition number of the Gram matrix, float32 would lose the maps' fourth digit.
 _FLOAT32_CONDITION = 1e3
+_PIVOTED_CONDITION = 1e5  # the same for pivots, which start from amounts in the tables' precision
 RIDGE = 1e-12  # makes the minimum unique where spectra are dependent
 _NEGLIGIBLE = 1e-7  # float32 spectra that differ by less are one spectrum
 
@@ -43,7 +45,8 @@ class Tables(NamedTuple):
     rounding: float
     is_density: bool
     bounded: bool  # whether any component is
-    needs_search: bool  # whether there are too many components for a list of steps
+    is_pivoted: bool  # whether there are too many components for a list of steps, but not for pivots
+    needs_search: bool  # whether there are too many for both
     reweighted: bool
 
 
@@ -69,9 +72,12 @@ def tabulate(
     unmixing = np.linalg.pinv(spectra.T, _NEGLIGIBLE)
     gram = spectra @ spectra.T
     np.fill_diagonal(gram, 1 + RIDGE)
-    precision = np.float32 if np.linalg.cond(gram) < _FLOAT32_CONDITION else np.float64
+    condition = np.linalg.cond(gram)
+    precision = np.float32 if condition < _FLOAT32_CONDITION else np.float64
     stepped, steps = plan_descent(gram)
-    needs_search = len(gram) > MOST_COMPONENTS and not signed.all()
+    has_many = len(gram) > MOST_COMPONENTS and not signed.all()
+    is_pivoted = has_many and len(gram) <= MOST_PIVOTED and bool(condition < _PIVOTED_CONDITION)
+    needs_search = has_many and not is_pivoted
     tables = {
         "weights": weights,
         "gain": gain[bands] * weights,
@@ -94,6 +100,7 @@ def tabulate(
         rounding=2 * float(np.finfo(precision).eps),
         is_density=modality.is_density,
         bounded=not signed.all(),
+        is_pivoted=is_pivoted,
         needs_search=needs_search,
         reweighted=reweighted,
     )
