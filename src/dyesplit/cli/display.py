@@ -6,7 +6,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dyesplit.caches import can_keep_kernels
+from dyesplit.cli.compiling import compiling_ahead
 from dyesplit.vocabulary import Progress
 
 if TYPE_CHECKING:
@@ -50,6 +51,8 @@ def progress_shown() -> Iterator[Progress]:
     from numba.core import event
     from rich import progress as bars
 
+    from dyesplit.kernels import CORES
+
     console = _console(stderr=True)
     bar = bars.Progress(console=console, transient=True)
     task, logged = bar.add_task("reading", total=None), time.monotonic()
@@ -68,10 +71,16 @@ def progress_shown() -> Iterator[Progress]:
             if not self.told:
                 self.told = True
                 (console if console.is_terminal else _console()).print(_compiling_message())
+                if CORES > 1 and can_keep_kernels():
+                    helpers.enter_context(compiling_ahead())
 
         def on_end(self, event: Any) -> None: ...
 
-    with event.install_listener("numba:compile", Compiling()), bar if console.is_terminal else nullcontext():
+    with (
+        ExitStack() as helpers,
+        event.install_listener("numba:compile", Compiling()),
+        bar if console.is_terminal else nullcontext(),
+    ):
         yield report
 
 

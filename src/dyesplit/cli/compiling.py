@@ -1,0 +1,41 @@
+"""Compiling the kernels that a run needs last, on another core, while it compiles those that it needs first.
+
+Numba compiles in one thread at a time, so this takes a process. The run finds the kernels in the cache.
+"""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def compiling_ahead() -> Iterator[None]:
+    """Run this module for no longer than the block lasts. If it fails, the run compiles them itself."""
+    command = [sys.executable, "-P", "-m", __name__]  # -P: nothing is imported from the working folder
+    silent = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def _compile() -> None:
+    import numpy as np
+
+    from dyesplit.maps import MapSolver
+
+    MapSolver(np.eye(2), "fluorescence", np.zeros(2))(np.ones((2, 1, 1)))
+
+    from dyesplit.io.write.rounding import rounded
+    from dyesplit.model.model import Model
+
+    Model.from_spectra(np.eye(2), "brightfield", white=2).apply(np.ones((2, 4, 4)), band_axis=0).measure()
+    rounded(np.ones(1))
+
+
+if __name__ == "__main__":
+    _compile()
