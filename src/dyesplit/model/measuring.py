@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,7 +119,7 @@ class Measurement:
         regions = self._regions.columns if self._regions else {}
         for name in ("region", "region_name", "region_class"):
             columns[name] = np.array([None, *regions[name]], object)[place] if name in regions else None
-        columns |= {name: pd.array(columns[name], "Int64") for name in _COUNTS}
+        columns |= {name: _integers(columns[name]) for name in _COUNTS}
         columns["region"] = pd.Series(columns["region"], range(len(place)), "Int64")
         columns |= {
             "image": image.name,
@@ -127,19 +127,22 @@ class Measurement:
             "series": image.attrs.get("series"),
             "status": "done",
             "error": None,
-            "notes": None,
             "measures_version": MEASURES_VERSION,
         }
-        table = pd.DataFrame({name: columns[name] for name in columns_with(self._per)})
-        table["notes"] = np.array([" ".join([*notes, *saturation_notes(table)]), None], object)[
-            place.clip(max=1)
-        ]
-        return table
+        note = " ".join([*notes, *saturation_notes(columns)])
+        columns["notes"] = np.array([note, None], object)[place.clip(max=1)]
+        return pd.DataFrame({name: columns[name] for name in columns_with(self._per)})
 
 
-def saturation_notes(table: pd.DataFrame) -> list[str]:
+def _integers(counts: Array) -> pd.arrays.IntegerArray:
+    """Whole floats as integers, which are missing where they are NaN."""
+    is_missing = np.isnan(counts)
+    return pd.arrays.IntegerArray(np.where(is_missing, 0, counts).astype(np.int64), is_missing)
+
+
+def saturation_notes(table: pd.DataFrame | Mapping[str, Array]) -> list[str]:
     """A sentence on the components whose measures are lower bounds, if any are."""
-    names = list(table.loc[table["lower_bound"].eq(True), "component"].unique())
+    names = dict.fromkeys(np.asarray(table["component"])[np.asarray(table["lower_bound"]) == 1])
     note = (
         f"Some pixels are saturated in too many bands to be solved, so the measures of {', '.join(names)} "
         "are lower bounds."

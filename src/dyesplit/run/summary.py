@@ -10,15 +10,15 @@ import gzip
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from dyesplit.io.write import write_table
 from dyesplit.io.write.tables import cell
 from dyesplit.model.measuring import COLUMNS, columns_with
 from dyesplit.run.journal import Record
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _OF_THE_RECORD = ["image", "status", "error", "source", "series", "notes"]
 _UNFINISHED = "a run stopped before it; give it again"
@@ -35,8 +35,11 @@ def has_old_measures(record: Record) -> bool:
 
 def whole_image_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
     """The rows that an image's record keeps."""
-    whole = table[table["region"].isna()].drop(columns=_OF_THE_RECORD)
-    return [dict(zip(whole.columns, row, strict=True)) for row in _plain_rows(whole)]
+    is_whole, names = table["region"].isna(), table.columns.tolist()
+    return [
+        {name: value for name, value in zip(names, row, strict=True) if name not in _OF_THE_RECORD}
+        for row in _plain_rows(table if is_whole.all() else table[is_whole])
+    ]
 
 
 def write_region_rows(path: Path, table: pd.DataFrame) -> None:
@@ -62,8 +65,8 @@ def region_rows(path: Path | None) -> Iterator[dict[str, str]]:
 
 def _plain_rows(table: pd.DataFrame) -> Iterator[list[Any]]:
     for start in range(0, len(table), _BATCH_ROWS):
-        part = table.iloc[start : start + _BATCH_ROWS]
-        yield from part.astype(object).where(part.notna(), None).to_numpy().tolist()
+        values = table.iloc[start : start + _BATCH_ROWS].to_numpy(object)
+        yield from np.where(pd.isna(values), None, values).tolist()  # type: ignore[call-overload]
 
 
 def write_summary(
