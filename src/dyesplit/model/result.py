@@ -492,6 +492,19 @@ def has_been_judged(result: Result) -> bool:
     return result._review.is_done
 
 
+def thumbnail_of(result: Result) -> xr.DataArray | None:
+    """A lazy image's reduced middle plane, if the pass that judged it kept one."""
+    return result._review.thumbnail
+
+
+def with_verdicts_of_model(result: Result) -> Result:
+    """A copy that reads nothing for its verdicts. It has the model's doubts, and calls nothing reliable."""
+    copy, model = replace(result), result.model
+    verdicts = (replace(each, reliable=None) if each.reliable else each for each in model.verdicts)
+    copy._review.assume(Findings(model.present, tuple(verdicts), None, []))
+    return copy
+
+
 def write_result(
     result: Result, path: Path | None, on_chunk: Callable[[Chunk], object], *, exact: bool, is_judged: bool
 ) -> None:

@@ -19,6 +19,7 @@ from dyesplit.model.findings import Findings, findings_of
 from dyesplit.model.instrument import Instrument
 from dyesplit.model.measuring import amount_solver, with_own_noise
 from dyesplit.model.reference import mixing_of
+from dyesplit.model.thumbnail import Thumbnail
 from dyesplit.stream.chunks import computed_chunks
 from dyesplit.vocabulary import Array
 
@@ -38,6 +39,11 @@ class Review:
     ) -> None:
         self._model, self._image, self._maps, self._flags, self._mask = model, image, maps, flags, mask
         self._findings: Findings | None = None
+        self.thumbnail: xr.DataArray | None = None  # of a lazy image, after the pass
+
+    def assume(self, findings: Findings) -> None:
+        """Let these stand, so that no pass is made."""
+        self._findings = findings
 
     @property
     def is_done(self) -> bool:
@@ -74,13 +80,18 @@ class Review:
             axes=self._flags.ndim,
             ceiling=instrument.ceiling if instrument.ceiling < model.instrument.ceiling else np.inf,
         )
+        # Chunks outside a mask are not read, and would be black.
+        thumbnail = Thumbnail(image) if image.chunks and self._mask is None else None
 
         @single_threaded_blas()
         def add(chunk: Chunk) -> None:
             assert chunk.raw is not None
             survey.add(chunk.raw, chunk.flags, chunk.corner)
+            if thumbnail:
+                thumbnail.add(chunk)
 
         yield add
+        self.thumbnail = thumbnail.image if thumbnail else None
         ratio = 1 if model.exposure_ratio is None else model.exposure_ratio
         observed = survey.observed(
             None if reference is None else (reference.blank * ratio)[model.instrument.used]

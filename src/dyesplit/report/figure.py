@@ -62,7 +62,7 @@ def plot(result: Result, components: Selection = None, *, limits: Any = None) ->
 
     rows = None if components is None else rows_named(result, components)
     ranges = _checked_limits(limits, result, range(len(result.names)) if rows is None else rows)
-    return _draw(pyplot.figure(), Preview.of(result), rows, ranges)
+    return _draw(pyplot.figure(), Preview.judged(result), rows, ranges)
 
 
 def write_picture(result: Result, path: str | Path) -> None:
@@ -85,7 +85,7 @@ def write_picture(result: Result, path: str | Path) -> None:
     """
     from matplotlib.figure import Figure
 
-    figure = _draw(Figure(), Preview.of(result), None, {})
+    figure = _draw(Figure(), Preview.judged(result), None, {})
     # A name's letters may not be in the font, which costs only boxes in their place.
     with atomic(path) as draft, catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(draft, format="png", dpi=110, pil_kwargs={"compress_level": 2})

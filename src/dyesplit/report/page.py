@@ -6,13 +6,14 @@ import re
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dyesplit.io.write import write_text
 from dyesplit.modality.density import average_optical_density
 from dyesplit.model.curves import Curves, curves_in_memory
+from dyesplit.model.result import Result, has_been_judged, with_verdicts_of_model
 from dyesplit.report import charts, record, viewer, wording
 from dyesplit.report.advice import Command, advice_on
 from dyesplit.report.brightness import own_limits
@@ -26,9 +27,6 @@ from dyesplit.report.pictures import Pictures
 from dyesplit.report.preview import Preview, usual_step
 from dyesplit.report.rendering import jpeg_uri, render
 from dyesplit.vocabulary import Array
-
-if TYPE_CHECKING:
-    from dyesplit.model.result import Result
 
 MOST_BYTES = 10**7  # of a page
 # An image is held whole if it is within these: its pixels; those times its bands; and those times its planes.
@@ -78,7 +76,7 @@ def write_report(
     grey = None if photograph is None else dimmed(checked_photograph(photograph, result.flags.shape))
     step = _first_step(result)
     while True:  # noise and texture compress badly, which shows only afterwards
-        page, entry = _page(Preview.of(result, step), path, grey, context)
+        page, entry = _page(Preview.judged(result, step), path, grey, context)
         if len(page) < 0.98 * MOST_BYTES or step >= max(result.flags.shape[-2:]):
             break
         step = ceil(step * (len(page) / (0.9 * MOST_BYTES)) ** 0.5)
@@ -99,7 +97,8 @@ def notebook_html(result: Result) -> str:
     Parameters
     ----------
     result : Result
-        A large image is reduced, and a stack shows one plane.
+        A large image is reduced, and a stack shows one plane. A lazy image is not read for its verdicts:
+        until something else has asked for them, only the model's doubts are shown.
 
     Returns
     -------
@@ -115,8 +114,13 @@ def notebook_html(result: Result) -> str:
     >>> "<svg" in report.notebook_html(result)
     True
     """
-    preview = Preview.of(result)
-    return render("notebook.html", **_summary(Pictures(preview, own_limits(preview)), None))
+    is_waiting = bool(result.image.chunks) and not has_been_judged(result)
+    preview = Preview.of(with_verdicts_of_model(result) if is_waiting else result)
+    summary = _summary(Pictures(preview, own_limits(preview)), None)
+    if is_waiting:
+        conclusion = "This image has not been judged yet: result.verdicts reads all of it to do so."
+        summary["judgement"] = replace(summary["judgement"], conclusion=conclusion)
+    return render("notebook.html", **summary)
 
 
 def _first_step(result: Result) -> int:

@@ -12,11 +12,12 @@ import numpy as np
 
 from dyesplit.identify.palette import distinct_stain_colours
 from dyesplit.maps import Flag
+from dyesplit.model.thumbnail import LONGEST
 from dyesplit.report.bands import seen_through
 from dyesplit.report.brightness import Limits, bright_level
 from dyesplit.report.channels import are_distinct
 from dyesplit.report.photograph import grey_backdrop
-from dyesplit.report.preview import LONGEST, Preview
+from dyesplit.report.preview import Preview
 from dyesplit.report.scales import ScaleBar, rgb_from_hex
 from dyesplit.vocabulary import Array
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
@@ -12,14 +13,12 @@ import numpy as np
 from dyesplit.io import read_reduced
 from dyesplit.maps import Flag
 from dyesplit.model.model import Model
-from dyesplit.model.result import Result, solve
+from dyesplit.model.result import Result, findings_in, solve, thumbnail_of
+from dyesplit.model.thumbnail import LONGEST, middle_plane, step_for
 from dyesplit.report.bands import Signal
 from dyesplit.report.channels import Channel, are_distinct, own_channels
 from dyesplit.report.scales import ScaleBar, scale_bar
 from dyesplit.vocabulary import Array, silent
-
-LONGEST = 900  # pixels, of an image that is reduced
-MOST_VALUES = 2**23  # pixels times bands, of an image that is reduced
 
 
 class Window(NamedTuple):
@@ -54,6 +53,12 @@ class Preview:
         step = step or usual_step(result)
         plane, (height, width) = _plane(result, step), result.flags.shape[-2:]
         return cls._from(result, plane, Window(0, 0, width, height), _reduced(result, plane, step))
+
+    @classmethod
+    def judged(cls, result: Result, step: int | None = None) -> Preview:
+        """The same where verdicts will be shown. They come first, as their pass also reduces a lazy image."""
+        findings_in(result)
+        return cls.of(result, step)
 
     def close_up(self, window: Window) -> Preview:
         """Part of the same plane at full resolution."""
@@ -125,15 +130,14 @@ def small_copy(result: Result, longest: int) -> Result:
 
 def usual_step(result: Result, longest: int = LONGEST) -> int:
     """The step between the pixels that are enough for a picture that cannot be zoomed."""
-    *_, height, width = result.image.shape
-    return ceil(max(max(height, width) / longest, (len(result.image) * height * width / MOST_VALUES) ** 0.5))
+    return step_for(result.image, longest)
 
 
 def _plane(result: Result, step: int) -> dict[str, int]:
     """Of a stack, the plane with the most dye; of a lazy one, the middle plane, to spare reading them all."""
     axes, shape = map(str, result.flags.dims[:-2]), result.flags.shape[:-2]
     if result.maps.chunks or not shape:
-        return {axis: size // 2 for axis, size in zip(axes, shape, strict=True)}
+        return middle_plane(result.image)
     dyes = np.array(result.kinds, str) == "dye"
     totals = result.maps.values[..., ::step, ::step].sum(axis=(-2, -1))[dyes].sum(axis=0)
     return dict(zip(axes, map(int, np.unravel_index(totals.argmax(), shape)), strict=True))
@@ -149,9 +153,14 @@ def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
         return _loaded(result.isel(**plane))
     longest = ceil(max(result.flags.shape[-2:]) / step)
     level = read_reduced(result.image, longest // 2)
-    image = result.image if level is None else level
-    every = slice(None, None, ceil(max(image.shape[-2:]) / longest))
-    small = image.isel({**plane, "y": every, "x": every}).compute()
+    if level is None and (kept := thumbnail_of(result)) is not None:
+        shape = (ceil(size / step) for size in result.flags.shape[-2:])
+        rows, columns = _nearest(shape, kept.shape[1:])
+        small = kept.isel(y=rows, x=columns)
+    else:
+        image = result.image if level is None else level
+        every = slice(None, None, ceil(max(image.shape[-2:]) / longest))
+        small = image.isel({**plane, "y": every, "x": every}).compute()
     mask = None if result.mask is None else resized(result.mask, small.shape[1:])
     return solve(result.model, small, mask, silent)
 
@@ -169,4 +178,8 @@ def _loaded(part: Result) -> Result:
 
 def resized(plane: Array, shape: tuple[int, ...]) -> Array:
     """A (y, x, ...) array at another (y, x) size, by nearest neighbour."""
-    return plane[np.ix_(*(np.arange(new) * old // new for new, old in zip(shape, plane.shape, strict=False)))]
+    return plane[np.ix_(*_nearest(shape, plane.shape))]
+
+
+def _nearest(shape: Iterable[int], old_shape: Iterable[int]) -> list[Array]:
+    return [np.arange(new) * old // new for new, old in zip(shape, old_shape, strict=False)]

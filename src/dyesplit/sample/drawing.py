@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import limits
+from dyesplit.io.pixels import indices
 from dyesplit.modality import Modality
 from dyesplit.sample.border import flat_edge_values, without_border
 from dyesplit.sample.choosing import choose, extremes
@@ -37,6 +38,8 @@ RGB_ODD_PATCHES = 24  # and these for rare colours
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 Window = tuple[Any, ...]  # a plane's indices, then slices of y and x
+
+_latest_choice: dict[int, Array] = {}  # of a lazy image's windows, by a hash of all that it follows from
 
 
 def patch_count(bands: int, modality: Modality, area: int = SIDE**2) -> int:
@@ -109,12 +112,41 @@ def _for_variety(
         height, width = min(height, SIDE * binning), min(width, SIDE * binning)
         windows = _windows(spread(image.shape[1:], (height, width), mask, places), height, width)
         count = patch_count(bands, modality, (height // binning) * (width // binning))
-        glances, inside, seen = _glances(
-            image, windows, max(GLANCE_STEP, GLANCE_BINS * binning), mask, ignored
-        )
-        chosen = choose(glances, inside, count, modality, _full_scale(image), _equals(glances, flat[:, seen]))
-        windows = [windows[index] for index in chosen]
+        step = max(GLANCE_STEP, GLANCE_BINS * binning)
+        windows = [windows[at] for at in _chosen(image, modality, windows, count, step, mask, ignored, flat)]
     return _on_a_grid(image, modality, windows, binning, mask, ignored)
+
+
+def _chosen(
+    image: xr.DataArray,
+    modality: Modality,
+    windows: Sequence[Window],
+    count: int,
+    step: int,
+    mask: Array | None,
+    ignored: Collection[int],
+    flat: Array,
+) -> Array:
+    """The indices of `count` windows, by a glance at every `step`th pixel of each.
+
+    That may read all of a lazy image, so the choice is remembered for those that sample it next.
+    """
+    grids = [(*at, _on_grid(y, step), _on_grid(x, step)) for *at, y, x in windows]
+    if mask is None:
+        inside = np.ones((len(grids), prod(len(indices(side)) for side in grids[0][-2:])), bool)
+    else:
+        inside = np.array([mask[at[-2:]] for at in grids]).reshape(len(grids), -1)
+    full_scale, key = _full_scale(image), None
+    if image.chunks:
+        key = hash((image.data.name, modality, str(grids), count, (*ignored,), full_scale, inside.tobytes()))
+    if key is not None and (known := _latest_choice.get(key)) is not None:
+        return known
+    glances, seen = _glances(image, grids, step, ignored)
+    chosen = choose(glances, inside, count, modality, full_scale, _equals(glances, flat[:, seen]))
+    if key is not None:
+        _latest_choice.clear()
+        _latest_choice[key] = chosen
+    return chosen
 
 
 def _in_proportion(
@@ -230,13 +262,12 @@ def _one_per_stretch(total: int, count: int) -> Array:
 
 
 def _glances(
-    image: xr.DataArray, windows: Sequence[Window], step: int, mask: Array | None, ignored: Collection[int]
-) -> tuple[Array, Array, list[int]]:
-    """A grid of each window's values as (band, window, pixel), whether each is in the mask, and the bands."""
+    image: xr.DataArray, grids: Sequence[Window], step: int, ignored: Collection[int]
+) -> tuple[Array, list[int]]:
+    """The values on each window's grid as (band, window, pixel), and which bands those are."""
     bands = range(0, len(image), ceil(len(image) / GLANCE_BANDS))
-    grids = [(*at, _on_grid(y, step), _on_grid(x, step)) for *at, y, x in windows]
     data, keys = image.data, [(slice(None, None, bands.step), *grid) for grid in grids]
-    if image.chunks and len(windows) * _area(windows[0]) >= DENSE * prod(image.shape[1:]):
+    if image.chunks and len(grids) * _area(grids[0]) >= DENSE * prod(image.shape[1:]):
         data = data[:: bands.step, ..., ::step, ::step].compute()
         keys = [(slice(None), *at, _shrunk(y), _shrunk(x)) for *at, y, x in grids]
     with np.errstate(over="ignore"):
@@ -244,9 +275,7 @@ def _glances(
     heeded = [band not in ignored for band in bands]
     values = values.reshape(len(grids), len(bands), -1).swapaxes(0, 1)
     heeded = heeded if any(heeded) else [True] * len(bands)
-    values = values[heeded]
-    inside = np.ones(values.shape[1:], bool) if mask is None else np.array([mask[at[-2:]] for at in grids])
-    return np.ascontiguousarray(values), inside.reshape(len(grids), -1), list(compress(bands, heeded))
+    return np.ascontiguousarray(values[heeded]), list(compress(bands, heeded))
 
 
 def _on_grid(span: slice, step: int) -> slice:

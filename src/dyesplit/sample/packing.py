@@ -30,17 +30,24 @@ def empty_grid(count: int, depth: int, height: int, width: int) -> tuple[Array, 
 
 
 def squares_on_a_grid(squares: Array, inside: Array, ignored: Collection[int]) -> Array:
-    """A mosaic's planes of many small (band, patch, y, x) squares, which are pasted as one tall patch."""
+    """A mosaic's planes of many small (band, patch, y, x) squares, which are laid out and pasted as one."""
     bands, count, side, _ = squares.shape
-    across = ceil(count**0.5)
-    down, depth, tall = ceil(count / across), bands + EXTRA, squares.reshape(bands, -1, side)
-    column = np.empty((depth, 1, count * side * side), np.float32)
-    line = [squares.reshape(bands, 1, -1)]
-    paste(column, 1, [(0, 0)], line, [inside.reshape(1, -1)], watched_bands([tall], ignored))
-    planes = np.full((depth, down, side + 1, across, side + 1), np.nan, np.float32)
-    row, place = np.divmod(np.arange(count), across)
-    planes[:, row, :side, place, :side] = column.reshape(depth, count, side, side).swapaxes(0, 1)
-    return planes.reshape(depth, down * (side + 1), -1)
+    across, pitch = ceil(count**0.5), side + 1
+    down, (row, place) = ceil(count / across), np.divmod(np.arange(count), across)
+    laid, within = (
+        np.zeros((n, down, pitch, across, pitch), each.dtype) for n, each in ((bands, squares), (1, inside))
+    )
+    laid[:, row, :side, place, :side], within[0, row, :side, place, :side] = squares.swapaxes(0, 1), inside
+    shape, watched = (
+        (down * pitch, across * pitch),
+        watched_bands([squares.reshape(bands, -1, side)], ignored),
+    )
+    planes = np.empty((bands + EXTRA, *shape), np.float32)
+    paste(planes, 1, [(0, 0)], [laid.reshape(bands, *shape)], [within.reshape(shape)], watched)
+    planes[:, side::pitch] = planes[:, :, side::pitch] = planes[:, -pitch:, (place[-1] + 1) * pitch :] = (
+        np.nan
+    )
+    return planes
 
 
 def watched_bands(patches: Sequence[Array], ignored: Collection[int]) -> Array:
