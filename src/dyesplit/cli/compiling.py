@@ -36,6 +36,11 @@ def _compile() -> None:
     Model.from_spectra(np.eye(2), "brightfield", white=2).apply(np.ones((2, 4, 4)), band_axis=0).measure()
     rounded(np.ones(1))
 
+    from dyesplit.api.fitting import unmix
+    from dyesplit.simulate import cells
+
+    unmix(cells(size=64).image, "fluorescence")
+
 
 if __name__ == "__main__":
     _compile()

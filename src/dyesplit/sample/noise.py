@@ -59,8 +59,11 @@ class Noise:
 
 @kernel
 def _roughness(signal: Array, valid: Array, step: int, rough: Array, level: Array) -> int:
-    """Second differences along both axes, which cancel smooth structure, and local means."""
-    bands, height, width = signal.shape
+    """Second differences along both axes, which cancel smooth structure, and local means.
+
+    `signal` is (band, pixel), and `valid` (y, x).
+    """
+    bands, (height, width) = len(signal), valid.shape
     sites, count = np.empty(rough.shape[1], np.uint64), 0
     one, down = np.uint64(1), np.uint64(width)  # unsigned indices need no check for wrapping round
     for y in range(1, height - 1, step):
@@ -72,7 +75,7 @@ def _roughness(signal: Array, valid: Array, step: int, rough: Array, level: Arra
                 sites[count] = y * width + x
                 count += 1
     for band in range(bands):
-        plane = signal[band].ravel()
+        plane = signal[band]
         for site in range(count):
             at = sites[site]
             above, below = at - down, at + down
@@ -88,7 +91,7 @@ def measure_noise(signal: Array, valid: Array) -> Noise:
     bands, height, width = signal.shape
     step = max(1, round(np.sqrt(valid.size / max(min(SITES, VALUES / bands), FEWEST_SITES))))
     rough, level = np.empty((2, bands, (height // step + 1) * (width // step + 1)), np.float32)
-    count = _roughness(signal, valid, step, rough, level)
+    count = _roughness(signal.reshape(bands, -1), valid, step, rough, level)
     unit = float(level[:, :count].mean() + np.abs(rough[:, :count]).mean()) if count else 0.0
     if not unit:
         size = np.abs(signal).mean(dtype=float)

@@ -127,26 +127,25 @@ def _paste_means(strip: Array, side: int, planes: Array, top: int, left: np.uint
 def _paste_peaks(strip: Array, side: int, watched: Array, planes: Array, top: int, left: np.uint64) -> None:
     """Write the two planes after the bands: each block's peak, and its number of empty pixels."""
     bands, height, width = strip.shape
-    values, highest = strip.reshape(bands, -1), np.full(height * width, -np.inf, np.float32)
-    for band in range(bands):
-        if watched[band]:
-            for at in range(len(highest)):
-                highest[at] = np.fmax(highest[at], values[band, at])
-    rows, tops, zeros = (
-        highest.reshape(height, width),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
+    line, tops, zeros = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
+    sums, lowest = np.empty(width // side, np.float32), np.float32(-np.inf)
     for row in range(height // side):
-        tops[:], zeros[:] = -np.inf, 0
+        for x in range(width):
+            tops[x], zeros[x] = lowest, 0
         for y in range(row * side, (row + 1) * side):
             for x in range(width):
-                tops[x] = np.fmax(tops[x], rows[y, x])
-                zeros[x] += np.float32(rows[y, x] == 0)
-        columns = slice(left, left + np.uint64(width // side))
-        sum_runs(zeros, side, planes[bands + 1, top + row][columns])
-        peaks = planes[bands, top + row][columns]
-        peaks[:] = -np.inf
+                line[x] = lowest
+            for band in range(bands):
+                for x in range(width if watched[band] else 0):
+                    line[x] = np.fmax(line[x], strip[band, y, x])
+            for x in range(width):
+                tops[x] = np.fmax(tops[x], line[x])
+                zeros[x] += np.float32(line[x] == 0)
+        sum_runs(zeros, side, sums)
+        for x in range(len(sums)):
+            planes[bands + 1, top + row, left + np.uint64(x)], line[x] = sums[x], lowest
         for x in range(side):
-            for column in range(len(peaks)):
-                peaks[column] = np.fmax(peaks[column], tops[np.uint64(column * side + x)])
+            for column in range(len(sums)):
+                line[column] = np.fmax(line[column], tops[np.uint64(column * side + x)])
+        for x in range(len(sums)):
+            planes[bands, top + row, left + np.uint64(x)] = line[x]

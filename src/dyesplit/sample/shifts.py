@@ -34,6 +34,8 @@ COPY, GAIN = 0.9, 0.75  # their correlation once lined up, and the most that is 
 DRIFT = 1.0  # pixels by which many slight shifts must add up
 LEAST_SHIFT, LEAST_MOVE = 0.3, 0.1  # pixels: some band is off by the first, and then the second is worth it
 
+_TAPER = np.sin(np.pi * (np.arange(SIDE - 4) + 0.5) / (SIDE - 4)).astype(np.float32)
+
 
 class Link(NamedTuple):
     """How far one band's picture lies from another's, in pixels."""
@@ -58,9 +60,9 @@ def measure_shifts(image: xr.DataArray, ignored: Collection[int] = ()) -> Array 
         return None
     pairs = np.array(list(combinations(range(len(bands)), 2) if few else pairwise(range(len(bands)))))
     detail = _laplacian(windows)
-    _tame(detail)
+    _tame(detail, _TAPER)
     correlations = np.zeros((len(pairs), 2 * REACH + 1, 2 * REACH + 1, windows.shape[-1]), np.float32)
-    _correlate(detail, pairs, correlations)
+    _correlate(_in_rows(detail), pairs, correlations)
 
     links = _links(correlations, pairs)
     slight = [link for link in links if np.hypot(*link.shift) <= LEAST_SHIFT]
@@ -128,17 +130,22 @@ def _busiest_windows(image: xr.DataArray, bands: list[int], count: int) -> Array
 def _laplacian(windows: Array) -> Array:
     """The fine detail of (band, y, x, window) pixels: 4 narrower, and 0 where any is missing."""
     detail = np.empty((len(windows), SIDE - 4, SIDE - 4, windows.shape[-1]), np.float32)
-    _smoothed_laplacian(windows, detail)
+    _smoothed_laplacian(_in_rows(windows), windows.shape[-1], _in_rows(detail))
     return detail
 
 
+def _in_rows(windows: Array) -> Array:
+    """(band, y, x and window). Reshaping within a kernel is slow to compile."""
+    return windows.reshape(*windows.shape[:2], -1)
+
+
 @kernel
-def _smoothed_laplacian(windows: Array, detail: Array) -> None:
-    bands, side, _, count = detail.shape
+def _smoothed_laplacian(windows: Array, count: int, detail: Array) -> None:
+    bands, side, _ = detail.shape
     rows = np.empty((side + 2, (side + 4) * count), np.float32)
     smooth = np.empty((side + 2, (side + 2) * count), np.float32)
     for band in range(bands):
-        raw, fine = windows[band].reshape(side + 4, -1), detail[band]
+        raw, fine = windows[band], detail[band]
         for y in range(side + 2):
             up, middle, down, row = raw[y], raw[y + 1], raw[y + 2], rows[y]
             for at in range(len(row)):
@@ -147,7 +154,7 @@ def _smoothed_laplacian(windows: Array, detail: Array) -> None:
             for at in range(len(target)):
                 target[at] = row[at] + centre[at] + centre[at] + right[at]
         for y in range(side):
-            up, down, target = smooth[y, count:], smooth[y + 2, count:], fine[y].ravel()
+            up, down, target = smooth[y, count:], smooth[y + 2, count:], fine[y]
             left, centre, right = smooth[y + 1], smooth[y + 1, count:], smooth[y + 1, 2 * count :]
             for at in range(len(target)):
                 value = np.float32(4) * centre[at] - up[at] - down[at] - left[at] - right[at]
@@ -155,14 +162,14 @@ def _smoothed_laplacian(windows: Array, detail: Array) -> None:
 
 
 @kernel
-def _tame(detail: Array) -> None:
+def _tame(detail: Array, taper: Array) -> None:
     """Keep a few strong edges from deciding, taper each window, and scale it to length 1."""
     bands, side, _, count = detail.shape
-    taper = np.sin(np.pi * (np.arange(side) + 0.5) / side).astype(np.float32)
     sizes, powers = np.empty(count, np.float32), np.empty(count, np.float32)
     for band in range(bands):
         fine = detail[band]
-        sizes[:], powers[:] = 1e-30, 1e-30
+        for n in range(count):
+            sizes[n] = powers[n] = 1e-30
         for y in range(side):
             for x in range(side):
                 for n in range(count):
@@ -175,20 +182,21 @@ def _tame(detail: Array) -> None:
                     )
                     fine[y, x, n] = value
                     powers[n] += value * value
-        scales = np.float32(1) / np.sqrt(powers)
+        for n in range(count):
+            sizes[n] = np.float32(1) / np.sqrt(powers[n])
         for y in range(side):
             for x in range(side):
                 for n in range(count):
-                    fine[y, x, n] *= scales[n]
+                    fine[y, x, n] *= sizes[n]
 
 
 @kernel
 def _correlate(detail: Array, pairs: Array, correlations: Array) -> None:
     """Fill (pair, y lag, x lag, window) with the sums of products."""
-    _, side, _, count = detail.shape
+    side, count = detail.shape[1], correlations.shape[-1]
     line = np.empty(side * count, np.float32)
     for pair in range(len(pairs)):
-        first, second = detail[pairs[pair, 0]].reshape(side, -1), detail[pairs[pair, 1]].reshape(side, -1)
+        first, second = detail[pairs[pair, 0]], detail[pairs[pair, 1]]
         for dy in range(-REACH, REACH + 1):
             for dx in range(-REACH, REACH + 1):
                 line[:] = 0
@@ -211,6 +219,8 @@ def _links(correlations: Array, pairs: Array) -> list[Link]:
     y, x = np.divmod(means.argmax(axis=1), width)
     clear = (means.max(axis=1) > CORRELATION) & (-means.min(axis=1) < TROUGH * means.max(axis=1))
     clear &= (np.minimum(y, x) > 0) & (np.maximum(y, x) < width - 1)
+    if not clear.any():
+        return []
     steps = np.arange(-1, 2)
     y, x, pairs = y[clear, None, None] + steps[:, None], x[clear, None, None] + steps, pairs[clear]
     near = correlations[np.flatnonzero(clear)[:, None, None], y, x] / (overlap[y] * overlap[x])[..., None]
@@ -272,7 +282,8 @@ def _band_shifts(links: list[Link], bands: int, least: float) -> Array | None:
         ours, theirs = groups == groups[first], groups == groups[second]
         if groups[first] != groups[second]:
             across = variances[ours, first, None] + error**2 + variances[second, theirs]
-            variances[np.ix_(ours, theirs)], variances[np.ix_(theirs, ours)] = across, across.T
+            block = ours[:, None] & theirs
+            variances[block] = variances.T[block] = across.ravel()
             shifts[theirs] += misfit
             groups[theirs] = groups[first]
         elif np.hypot(*misfit) > LEAST_SHIFT + SIGNIFICANCE * error:  # true shifts add up round a loop

@@ -95,7 +95,9 @@ def _detail(slope: Array, scatter: Array, weight: Array, clear: Array, power: in
         for at in range(count):
             sharpness[at] = np.float32(BEST_SLOPE) / np.sqrt(scatters[at] + np.float32(BEST_SLOPE**2))
             favour[at] = weight[at]
-        top = sharpness.max()
+        top = _ZERO
+        for at in range(count):  # Numba's own `max` of an array takes long to compile
+            top = max(top, sharpness[at])
         for _ in range(power):
             for at in range(count):
                 favour[at] *= sharpness[at] / top
