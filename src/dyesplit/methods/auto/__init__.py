@@ -65,7 +65,7 @@ class Auto(Settings, Method):
         For a leak: the say of fine detail, the odds that two dyes lie together, and nats against excess.
     stain_exclusion_price, stain_faint_share, stain_tightness, stain_least_signal, stain_absent_price : float
         Their namesakes' values for stains.
-    stain_twin_price, stain_unexplained_worth, stain_negative_worth, stain_remaining_worth : float
+    stain_unasked_price, stain_unexplained_worth, stain_remaining_worth : float
         Their namesakes' values for stains.
     hue_spread, white_error, linear_variation : float
         In RGB: how far a stain's hue and the white level may be off, and the scatter that halves trust.

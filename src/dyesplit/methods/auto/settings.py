@@ -87,8 +87,7 @@ class Settings:
     stain_least_signal: float = 0.003
     stain_absent_price: float = 2.7
     stain_unexplained_worth: float = 7.0
-    stain_twin_price: float = 3.0
-    stain_negative_worth: float = 7.0
+    stain_unasked_price: float = 5.0
     stain_remaining_worth: float = 0.0
 
     # Stains in RGB

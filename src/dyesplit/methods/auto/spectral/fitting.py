@@ -188,7 +188,7 @@ class _Step:
                 for role in self.casting.roles
             ]
         )
-        # A band that would go below zero is held there, so that the spectrum gives way where it is least sure.
+        # A band that would go below zero is held there, so the spectrum gives way where it is least sure.
         in_bands = unmixed.basis @ unmixed.evidence.subspace.back.T
         own = in_bands[self.own[1]]
         free = own + np.linalg.solve(precision, pull[:, :, None])[..., 0] @ in_bands

@@ -51,7 +51,10 @@ def larger(fitter: Fitter, explanation: Explanation) -> list[Explanation]:
     has_gain = explanation.misfit.cost + oddest > fitter.settings.component_price - 1
     if not (room_in(unmixed) and (lacks_dye or lacks_background or has_gain)):
         return []
-    return [fitter.fit(with_unexplained_colour(unmixed, explanation.misfit), roles)]
+    grown = fitter.fit(with_unexplained_colour(unmixed, explanation.misfit), roles)
+    # A dye's variation can fill the place of a fainter dye that was counted, and only then be seen as such.
+    swapped = _merged(fitter, grown) if fitter.roles.wanted else None
+    return [grown, swapped] if swapped else [grown]
 
 
 def smaller(fitter: Fitter, explanation: Explanation) -> list[Explanation]:

@@ -83,7 +83,8 @@ class Roles:
 
     def usual_readings(self) -> list[list[Role]]:
         """The commonest sets of stains, which always get a fit of their own."""
-        usual = (panel for panel in self.panels[:-1] if not panel.price)
+        least = min(panel.price for panel in self.panels)
+        usual = (panel for panel in self.panels[:-1] if panel.price == least)
         return [[Role("dye", name) for name, _, _ in panel.slots] for panel in usual]
 
     def row_of(self, role: Role) -> int:
@@ -110,7 +111,8 @@ class Roles:
             costs = settings.shape_weight * np.logaddexp(0, PLAUSIBLE - log_odds)
             # Of two names that are both plausible, one may still fit far better.
             costs[:, 2:] += (log_odds[:, :1] - log_odds[:, 2:]).clip(0) / 2
-            # Shading is smooth.
+            # Shading is smooth, and unlike a stain in colour.
+            costs[:, BACKGROUND] += (log_odds[:, ANY_DYE] - log_odds[:, BACKGROUND]).clip(0, 12) / 3
             costs[:, BACKGROUND] += 3 * np.logaddexp(0, 3 * (_roughness(unmixed)[free] + 1.7))
             return np.asarray(costs + faint * (np.arange(costs.shape[1]) != BACKGROUND))
         odds = calibration.log_odds("background", self.background_signs(unmixed, comparison))
@@ -124,7 +126,7 @@ class Roles:
         ).clip(-2) / 2
         costs += 2 * faint
         costs[:, BACKGROUND] = np.logaddexp(0, -odds)
-        # In few bands no shape can be very plausible. That rightly counts against a dye that nobody asked for.
+        # In few bands no shape is very plausible, which rightly counts against a dye that nobody asked for.
         enough = PLAUSIBLE if self.wanted is None else min(PLAUSIBLE, (self.prior.groups - 3) / 2)
         plausible = np.logaddexp(0, enough - log_odds.max(axis=1, keepdims=True))
         if self.problem.wavelengths is None:  # the bands may not be in order

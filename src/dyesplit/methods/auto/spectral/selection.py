@@ -24,7 +24,9 @@ def search(fitter: Fitter) -> list[Explanation]:
         return [fitter.fit(fitter.known)]
     tried = [first := fitter.fit(_first_span(fitter).spectra)]
     is_clear = first.casting.name_margin > CLEAR > first.casting.each_cost.max(initial=0)
-    for roles in (first.casting.roles, *([] if is_clear else fitter.roles.usual_readings())):
+    backgrounds = [role for role in first.casting.roles if role.kind == "background"]
+    usual = [] if is_clear else [stains + backgrounds for stains in fitter.roles.usual_readings()]
+    for roles in first.casting.roles, *usual:
         principal = fitter.evidence.subspace.principal[len(fitter.known) :][: len(roles)]
         if len(principal) == len(roles):
             tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]))

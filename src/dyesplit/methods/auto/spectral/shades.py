@@ -41,6 +41,7 @@ def find_shades(unmixed: Unmixed, held: int) -> Shades:
     is_pair = np.triu((degrees < FARTHEST_DEGREES) | (maps @ maps.T > LEAST_OVERLAP), 1) & (
         np.arange(unmixed.count) >= held
     )
+    is_pair &= ~(unmixed.signed | unmixed.signed[:, None])
     pairs = np.array(np.nonzero(is_pair))
     peaks, clear = unmixed.peaks[pairs], unmixed.clear_amounts[pairs].min(axis=0)
     overlap, deviation, skew, kurtosis = _shape_of_shares(unmixed, pairs)
