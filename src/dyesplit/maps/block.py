@@ -115,7 +115,7 @@ def solve_block(
         if tables.reweighted:
             reweigh(tables, products, signal, amounts, gram, right, fitted, sums)
             if steps is None:
-                solve_in_closed_form(gram, right, lower, amounts)
+                solve_in_closed_form(gram, right, lower, amounts, system[rows.factor :])
             else:
                 search(steps, rows, system, False, lower, tables.rounding, amounts, sums, indices)
         _store(amounts, tables.to_units, flag, maps, flags, start + first, min(width, count - first))
