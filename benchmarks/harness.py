@@ -14,6 +14,9 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 SLOW = 1.0  # seconds, beside which a first call's imports are small
+# With DYESPLIT_CPU_TIME set, times are the processor's, which other work on the machine hardly changes.
+IS_CPU_TIME = bool(os.environ.get("DYESPLIT_CPU_TIME"))
+CLOCK = time.process_time if IS_CPU_TIME else time.perf_counter
 
 
 def command_line(description: str, sections: Sequence[Callable[..., object]] = ()) -> argparse.ArgumentParser:
@@ -52,13 +55,13 @@ def show(name: str, text: str, page: str, *, update: bool) -> None:
 def seconds(job: Callable[[], object], repeats: int = 3) -> float:
     """The best of some calls after one that warms up."""
     job()
-    return min(timeit.repeat(job, number=1, repeat=repeats))
+    return min(timeit.repeat(job, timer=CLOCK, number=1, repeat=repeats))
 
 
 def peer_seconds(job: Callable[[], object]) -> float:
     """As `seconds`, but a slow job runs only once. Not for jobs that may compile a kernel."""
-    first = timeit.timeit(job, number=1)
-    return first if first > SLOW else min(timeit.repeat(job, number=1, repeat=3))
+    first = timeit.timeit(job, timer=CLOCK, number=1)
+    return first if first > SLOW else min(timeit.repeat(job, timer=CLOCK, number=1, repeat=3))
 
 
 def in_new_process(*arguments: object, **environment: str) -> tuple[float, float]:
@@ -71,4 +74,5 @@ def in_new_process(*arguments: object, **environment: str) -> tuple[float, float
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    taken = usage.ru_utime + usage.ru_stime if IS_CPU_TIME else time.perf_counter() - start
+    return taken, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

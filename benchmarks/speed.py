@@ -21,7 +21,7 @@ import numpy as np
 import stored
 import tifffile
 import xarray as xr
-from harness import command_line, in_new_process, peer_seconds, seconds, show, table
+from harness import CLOCK, command_line, in_new_process, peer_seconds, seconds, show, table
 from macenko_pca import rgb_color_deconvolution, rgb_separate_stains_macenko_pca
 from picard import picard
 from sklearn.decomposition import NMF, FastICA
@@ -29,6 +29,7 @@ from sklearn.decomposition import NMF, FastICA
 import dyesplit
 from dyesplit import report, simulate
 from dyesplit.methods import METHODS
+from dyesplit.sample.drawing import PIXELS
 from dyesplit.stream.writing import write_maps
 from dyesplit.vocabulary import Array
 
@@ -124,6 +125,14 @@ def outside_tools(scene: simulate.Scene, ica_steps: int = 200) -> dict[str, Job]
     }
 
 
+def sampled_ica(scene: simulate.Scene) -> Array:
+    """Maps by the matrix that FastICA finds in as many pixels as our sample has."""
+    pixels = scene.image.values.reshape(len(scene.image), -1)
+    sample = pixels[:, :: pixels.shape[1] // PIXELS].T.astype(np.float32)
+    ica = FastICA(len(scene.names), whiten_solver="eigh", random_state=0).fit(sample)
+    return ica.components_ @ pixels.astype(np.float32)
+
+
 def milliseconds(time: float) -> str:
     return f"{1000 * time:.{0 if time >= 0.01 else 1}f}"
 
@@ -150,6 +159,13 @@ def peers() -> Rows:
         for method in methods:
             ours = seconds(partial(unmixed, scene, method=method))
             yield from (compared(f"{method}, {title}", ours, *peer) for peer in theirs.items())
+    animal = scene_of("animal", 1024, 11, 2)
+    work, ours = "auto, told nothing, animal, 1024² x 11", partial(unmixed, animal, n_dyes=None)
+    yield race(work, ours, "FastICA on a sample of our size", partial(sampled_ica, animal))
+    tile = scene_of("rgb_slide", 256, 3, 2, "uint8", "last")
+    yield race("auto, RGB tile, 256²", partial(unmixed, tile), *outside_tools(tile).popitem())
+    three = scene_of("cells", 512, 3, 3)
+    yield race("auto, 3 channels, 512²", partial(unmixed, three), "FastICA", outside_tools(three)["FastICA"])
 
 
 def methods() -> Rows:
@@ -170,7 +186,9 @@ def shapes() -> Rows:
         kind, side, bands, count, dtype, bands_at = case
         scene = scene_of(*case)
         told, counting = (seconds(partial(unmixed, scene, n_dyes=n_dyes), 2) for n_dyes in (count, None))
-        verdict = min(timeit(unmixed(scene).model.judge, number=1) for _ in range(2))  # a model judges once
+        verdict = min(
+            timeit(unmixed(scene).model.judge, timer=CLOCK, number=1) for _ in range(2)
+        )  # once each
         peer, job = next(iter(outside_tools(scene, FEW_STEPS).items()))
         theirs, floor = peer_seconds(job), peer_seconds(partial(scene.image.values.astype, np.float32))
         cells = [kind, f"{side}² {dtype}", f"{bands}, {bands_at}", str(count)]

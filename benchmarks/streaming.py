@@ -3,8 +3,8 @@
     python benchmarks/streaming.py [--full] [--folder DIR]
 
 Each row is the whole command with default options, in a process of its own: imports, fit, streaming
-and report. Streaming is the pass that reads, solves, measures and writes. Its floor only decodes the
-same file and writes one of the output's size. Each input is also run at a tenth of its size.
+and report. Its floor only decodes the same file and writes one of the output's size. Each input is
+also run at a tenth of its size.
 `--full` takes a 4 GB image and a gigapixel slide, and needs 20 GB of disk.
 """
 
@@ -19,7 +19,7 @@ from harness import command_line, in_new_process, show, table
 TILE, SCENE = 256, 1024
 BANDS = 16
 COLUMNS = ["In, MB", "Out, MB", "Peak memory, MB", "Command, s", "Command / tenth's"]
-COLUMNS += ["Streaming, s", "Floor, s", "Streaming / floor"]
+COLUMNS += ["Floor, s", "Command / floor"]
 FLOOR = """
 import os, sys, tifffile
 with tifffile.TiffFile(sys.argv[1]) as file, open(sys.argv[2], "wb") as output:
@@ -94,11 +94,9 @@ def run_case(scratch, maker, size, modality):
         row = {"In, MB": _bytes_in(source) // 10**6, "Out, MB": (written := _bytes_in(results)) // 10**6}
         row |= {"Peak memory, MB": round(peak), "Command, s": seconds}
         if source.is_file():
-            # The model is saved just before the pass begins.
-            streaming = (results / source.name).stat().st_mtime - (results / "model.json").stat().st_mtime
             shutil.rmtree(results)
             floor, _ = in_new_process("-c", FLOOR, source, Path(folder, "floor"), written)
-            row |= {"Streaming, s": streaming, "Floor, s": floor, "Streaming / floor": streaming / floor}
+            row |= {"Floor, s": floor, "Command / floor": seconds / floor}
     return row
 
 
