@@ -210,3 +210,17 @@ def test_the_maps_solver_changes_no_total():
         for solver in ("nnls", "weighted")
     )
     assert plain["total"].tolist() == weighted["total"].tolist()
+
+
+@pytest.mark.parametrize("frames", ["z", "?"])
+def test_frames_along_another_axis_are_not_summed_as_one_time_point(frames):
+    pixels = np.tensordot(CHANNELS.T, np.ones((2, 3, 4, 5)) * np.reshape([1, 2, 3], (3, 1, 1)), 1)
+    image = pixels if frames == "?" else xr.DataArray(pixels, dims=("band", frames, "y", "x"))
+    result = model_of(CHANNELS).apply(image, band_axis=0)
+    with pytest.raises(InputError, match=r"3 planes .* measure per z"):
+        result.measure(per="t")
+    for per in "z", "t,z":
+        assert result.measure(per=per).query("component == 'a'")["total"].tolist() == pytest.approx(
+            [20, 40, 60]
+        )
+    assert model_of(CHANNELS).apply(pixels[:, 0], band_axis=0).measure(per="t")["t"].tolist() == [0, 0]

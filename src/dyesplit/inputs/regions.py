@@ -74,9 +74,14 @@ def checked_per(per: str | Sequence[str] | None, sizes: Mapping[str, int]) -> li
     """The axes to measure apart, from a name, names with commas, or a sequence of names."""
     axes = [str(axis).strip() for axis in (per.split(",") if isinstance(per, str) else per or ())]
     allowed = dict.fromkeys([*_USUAL_AXES, *list(sizes)[:-2]])
+    summed = [axis for axis in list(sizes)[:-2] if sizes[axis] > 1 and axis not in axes]
     for axis in axes:
         if axis not in allowed:
             raise InputError(f"cannot measure per {axis!r}; choose from {', '.join(allowed)}")
-        if axis not in sizes and (unnamed := [name for name in allowed if name not in _USUAL_AXES]):
-            raise InputError(f"the image has no axis {axis}; name its axes, or measure per {unnamed[0]}")
+        # Frames are often stored as slices or with no label, and would pass for one frame if summed.
+        if summed and sizes.get(axis, 1) == 1:
+            raise InputError(
+                f"the image does not extend along {axis}, but has {sizes[summed[0]]} planes along an axis "
+                f"that was read as {summed[0]}; measure per {summed[0]}, or name its axes"
+            )
     return list(dict.fromkeys(axes))
