@@ -72,6 +72,12 @@ def test_colours_run_from_blue_to_red_whatever_the_files_order():
     assert [model.colours[row] for row in (1, 2, 0)] == fluorophore_colours(3)
 
 
+def test_dapi_gfp_and_mcherry_are_blue_green_and_red():
+    model = unmixed(LEAKY, ["DAPI", "GFP", "mCherry"]).model
+    rgb = np.array([list(bytes.fromhex(colour[1:])) for colour in model.colours])
+    assert (rgb > 128).tolist() == np.eye(3, dtype=bool)[::-1].tolist()
+
+
 def test_a_leak_that_outshines_its_dye_does_not_swap_the_names():
     result = unmixed([[0, 1], [0.8, 1]], ["AF555", "AF594"])
     np.testing.assert_allclose(result.spectra.sel(component=["AF555", "AF594"]), [[0.8, 1], [0, 1]])

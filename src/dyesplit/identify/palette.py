@@ -22,7 +22,7 @@ _BY_COUNT = (
     (),
     ("#2ee66b",),
     ("#2ee66b", "#e040d0"),
-    ("#3d8bff", _YELLOW, _RED),
+    (_BLUE, "#40ff60", "#e8202a"),  # as is customary; the green is far lighter than the red
     (_BLUE, _GREEN, _YELLOW, _RED),
     (_BLUE, _GREEN, _YELLOW, _RED, _MAGENTA),
     (_BLUE, _CYAN, _GREEN, _YELLOW, _RED, _MAGENTA),
