@@ -151,7 +151,7 @@ def fitted(question: str, found: list[Example]) -> tuple[dict[str, float], list[
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scenes", type=int, default=900)
+    parser.add_argument("--scenes", type=int, default=800)
     options, weights, rows = parser.parse_args(), dict(calibration.WEIGHTS), []
     with ProcessPoolExecutor() as pool:
         for stage, questions in ("truth", ["background", "shifts", "slices"]), ("search", ["wrong"]):

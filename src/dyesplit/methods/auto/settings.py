@@ -68,7 +68,7 @@ class Settings:
     shape_weight: float = 1.3
 
     # The verdict
-    reliable_chance: float = 0.22
+    reliable_chance: float = 0.25
 
     # Ordinary channels
     neighbour_leak_chance: float = 0.3

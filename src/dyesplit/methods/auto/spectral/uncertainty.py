@@ -10,6 +10,7 @@ import numpy as np
 from dyesplit.methods.auto.doubts import CLEAR, UNSTAINED, remedy_for
 from dyesplit.methods.auto.spectral import calibration
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
+from dyesplit.methods.auto.spectral.prior import ANY_DYE
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.methods.interface import Doubt
@@ -27,7 +28,8 @@ _REASONS = {
     "remaining": "the image has one more colour, which may be a faint dye or one much like these",
     "kind": "one component may be a dye or a background",
     "shade": "two components may be shades of one dye",
-    "likeness": "{name} is so like another component that their maps may be mixed",
+    "own_shade": "{name} and another component may be shades of one dye",
+    "negative": "some places would need less than none of a dye, so the spectra are not quite right",
 }
 _MIXED_IN = "up to {share:.0%} of the map of {{other}} may be {{name}}, which is seldom seen without it: "
 
@@ -63,38 +65,28 @@ def signs_of_error(fitter: Fitter, best: Explanation, others: Sequence[Explanati
     is_dye = np.array([role.kind != "background" for role in casting.roles], bool)
     is_open = fitter.roles.wanted is None
     rivals = [each.cost - best.cost for each in others if _dyes(each) != _dyes(best)]
-    degrees = (
-        spectral_angle(unmixed.in_bands[held:, None], unmixed.in_bands) + 90 * np.eye(unmixed.count)[held:]
-    )
-    likeness = np.exp(-((degrees / 30) ** 2)).max(axis=1, initial=0)
     spreads = np.array([_spread(unmixed, held + at, each)[0] for at, each in enumerate(best.covariance)])
     spread = np.log1p(np.degrees(spreads) ** 2)
+    is_in_pair = (best.shades.pairs == np.arange(held, unmixed.count)[:, None, None]).any(axis=1)
     of_all = {
         "rival": np.exp(-max(min(rivals, default=np.inf), 0) / 4),
-        "unexplained": np.log2(1 + (left.outside + left.negative) / 0.01),
         "remaining": is_open * fitter.roles.emits * max(left.remaining - 0.4, 0),
         "kind": np.exp(-np.min(casting.kind_margins, initial=np.inf).clip(0) / 3),
         "shade": is_open * best.shades.chances.max(initial=0),
+        "unexplained": is_open * np.log2(1 + (left.outside + left.negative) / 0.01),
+        "negative": np.log2(1 + left.negative / 0.005),
         "widest_spread": spread[is_dye].max(initial=0),
     }
     return {name: np.full(len(is_dye), float(value)) for name, value in of_all.items()} | {
         "spread": spread,
-        "likeness": likeness,
+        "own_shade": np.max(best.shades.chances * is_in_pair, axis=1, initial=0),
+        "strange": np.exp(-best.comparison.log_odds[:, ANY_DYE].clip(0) / 10) if best.comparison else spread,
         "shortfall": np.log1p(best.shortfalls),
-        "unsteady": np.log1p(_disagreement(best, others, held) / 3),
     }
 
 
 def _dyes(explanation: Explanation) -> list[str]:
     return sorted(role.name or role.kind for role in explanation.casting.roles if role.kind != "background")
-
-
-def _disagreement(best: Explanation, others: Sequence[Explanation], held: int) -> Array:
-    """(free component,): degrees to where a fit from another start put it, if that is about as good."""
-    spectra = best.unmixed.in_bands[held:, None]
-    close = [each for each in others if each.cost < best.cost + 3 and _dyes(each) == _dyes(best)]
-    apart = [spectral_angle(spectra, each.unmixed.in_bands).min(axis=1, initial=90) for each in close]
-    return np.asarray(np.max([np.zeros(len(spectra)), *apart], axis=0))
 
 
 def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
