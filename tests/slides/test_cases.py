@@ -80,6 +80,7 @@ def test_images_count_by_their_area_whatever_their_pixels(write_slide, box):
         (rows, {"region_class": "fat"}, "Tumor, Stroma"),
         (rows, {"cases": "("}, "no table or regular"),
         (rows.assign(measures_version=1), {}, "0.1.0"),
+        (rows.drop(columns=["measures_version", "h_score"]), {}, "0.1.0; apply the model"),
         (rows.drop(columns="total"), {}, "no column total"),
         (pd.concat([rows, MODEL.in_qupath_units().apply(fine).measure()]), {}, "use one"),
     ]:

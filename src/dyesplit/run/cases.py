@@ -87,10 +87,11 @@ def _read_summary(path: Path) -> pd.DataFrame:
 
 
 def _checked(table: pd.DataFrame) -> pd.DataFrame:
+    is_old = table["measures_version"].eq(1).any() if "measures_version" in table else "area_pixels" in table
+    if is_old:
+        raise InputError("some images were measured by dyesplit 0.1.0; apply the model into a new folder")
     if missing := {*_TEXT, *_NUMBERS, *_OF_STAINS, "reliable"} - set(table):
         raise InputError(f"the measures have no column {min(missing)}; give a summary.csv of this version")
-    if table["measures_version"].eq(1).any():
-        raise InputError("some images were measured by dyesplit 0.1.0; apply the model into a new folder")
     if table["units"].nunique() > 1:
         raise InputError(f"the measures are in {' and '.join(table['units'].dropna().unique())}; use one")
     if table["image"].isna().any():
