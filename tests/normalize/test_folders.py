@@ -147,6 +147,29 @@ def test_a_changed_image_does_not_replace_its_result_but_a_copied_one_resumes(no
     assert_array_equal(load("out/tumour/a.png"), normalizer(tile))
 
 
+@pytest.mark.parametrize("keeps_times", [True, False])
+def test_tiles_that_were_moved_are_not_doubled_and_other_tiles_of_their_names_are_added(
+    normalizer, tile, keeps_times
+):
+    tifffile.imwrite("tiles/tumour/d.tif", tile, resolution=(2e4, 2e4), resolutionunit="CENTIMETER")
+    normalize_batch("tiles", "out", normalizer)
+    before = contents()
+    shutil.copytree("tiles", "moved", copy_function=shutil.copy2 if keeps_times else shutil.copy)
+    shutil.rmtree("tiles")
+    assert len(normalize_batch("moved", "out", normalizer).results) == 5 and contents() == before
+    assert normalize_batch("moved", "out", normalizer).kept == 5
+    shutil.rmtree("moved")
+    save(tile[:50, :50], "others/tumour/a.png")
+    assert normalize_batch("others", "out", normalizer, overwrite=True).results[0].name == "a-2.png"
+    assert contents()[Path("out/tumour/a.png")] == before[Path("out/tumour/a.png")]
+
+
+def test_a_tile_in_a_format_that_cannot_be_read_is_reported(normalizer, tile):
+    save(tile, "tiles/tumour/d.ppm")
+    Path("tiles/tumour/labels.csv").write_text("tile,label")
+    assert [path.name for path, _ in normalize_batch("tiles", "out", normalizer).failures] == ["d.ppm"]
+
+
 def test_results_inside_the_input_are_not_taken_for_images(normalizer):
     normalize_batch("tiles", "tiles/out", normalizer)
     assert len(normalize_batch("tiles", "tiles/other", normalizer).results) == 4

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
@@ -24,6 +23,7 @@ from dyesplit.run.folder import ImageFiles
 from dyesplit.run.jobs import Job, plan_jobs
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.options import NO_MAPS, RunOptions, stamp
+from dyesplit.run.resuming import vanished
 from dyesplit.run.separating import finish
 from dyesplit.run.stored_maps import READ_ERRORS, stored_maps
 from dyesplit.run.summary import region_rows
@@ -37,11 +37,7 @@ def recognise_images(
     journal: Journal, jobs: Sequence[Job], options: RunOptions, progress: Progress, *, overwrite: bool
 ) -> None:
     """Give the journal's records the present paths and stamps of their images, and the jobs their names."""
-    unclaimed = defaultdict(list)
-    for record in journal.records.values():
-        if record.stamp and not Path(record.path_from(journal.folder)).exists():
-            unclaimed[Path(record.source).name, record.series].append(record)
-
+    unclaimed = vanished(journal)
     for number, job in enumerate(jobs):
         namesakes = unclaimed[job.path.name, job.record.series]
         earlier = journal.records.get(job.record.name) or _likeliest(namesakes, job.record)

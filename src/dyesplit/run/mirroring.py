@@ -12,6 +12,9 @@ from dyesplit.io.formats.folder import is_image_file, listing
 from dyesplit.io.formats.slide_files import as_mrxs
 from dyesplit.run.journal import JOURNAL
 
+# Tiles in these formats cannot be read. They count, so that a training set does not lose them unnoticed.
+_UNREADABLE_TILES = (".avif", ".gif", ".heic", ".j2k", ".jfif", ".jp2", ".jxl", ".pgm", ".ppm")
+
 
 def mirrored(paths: Sequence[Path], output: Path) -> dict[Path, list[Path]]:
     """The images among absolute paths, by the folder that their results go to. `output` comes first.
@@ -48,6 +51,7 @@ def _images_under(folder: Path, output: Path, above: tuple[Path, ...]) -> Iterat
     above = *above, folder.resolve()
     for item in listing(folder):
         if not _is_searchable(item):
-            yield from [item] * (item.is_dir() or is_image_file(item))
+            if item.is_dir() or is_image_file(item) or item.suffix.lower() in _UNREADABLE_TILES:
+                yield item
         elif item.resolve() not in (output, *above) and not (item / JOURNAL).exists():
             yield from _images_under(item, output, above)

@@ -32,7 +32,7 @@ from dyesplit.run.mirroring import mirrored
 from dyesplit.run.options import RunOptions
 from dyesplit.run.ownership import require_replaceable
 from dyesplit.run.recolouring import Recolouring, is_tile, result_of
-from dyesplit.run.resuming import changed_settings, withdrawn
+from dyesplit.run.resuming import changed_settings, vanished, withdrawn
 from dyesplit.run.transaction import Transaction, changing, recovered
 from dyesplit.stream.chunks import in_order
 from dyesplit.vocabulary import Array, Progress, silent
@@ -221,7 +221,10 @@ class _Run:
             settings = settings | {"mapping": json.dumps([each.tolist() for each in astuple(mapping)])}
             mapping_for = lambda slide: mapping  # noqa: E731
         digest = _digest(json.dumps(self.settings))
-        work = Recolouring(journal, mapping_for, digest, bool(settings["lossless"]), self.overwrite)
+        lossless = bool(settings["lossless"])
+        work = Recolouring(journal, mapping_for, digest, lossless, self.overwrite, vanished(journal))
+        for job in jobs:
+            work.recognise(job)
         with changing(journal) as transaction:
             transaction.settings = settings
             transaction.records |= dict.fromkeys(withdrawn(journal, jobs))
@@ -256,7 +259,7 @@ class _Run:
             job.drafts, earlier = drafts, journal.records.get(job.record.name)
             if earlier and not job.record.error and work.is_done(job):
                 self.kept += 1
-                job.record = replace(earlier, error=None)
+                job.record = replace(earlier, source=job.record.source, error=None)
                 self._record(transaction, job)
             else:
                 waiting.append(job)

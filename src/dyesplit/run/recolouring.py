@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,14 @@ class Recolouring:
     settings: str  # their digest
     lossless: bool
     overwrite: bool
+    vanished: Mapping[tuple[str, int], list[Record]]  # earlier images that have gone, by file name and series
+
+    def recognise(self, job: Job) -> None:
+        """Give an image that was moved its earlier name, so that its result is not made twice."""
+        namesakes = self._namesakes(job)
+        if former := next((each for each in namesakes if each.stamp == job.record.stamp), None):
+            namesakes.remove(former)
+            job.record = replace(job.record, name=former.name)
 
     def is_done(self, job: Job) -> bool:
         earlier = self.journal.records.get(job.record.name)
@@ -80,6 +88,11 @@ class Recolouring:
                 options = {"lossless": self.lossless, "overwrite": True}
                 on_chunk = glimpse.add if glimpse else None
                 write_slide(draft, planes, mapping, spacing, **options, progress=progress, on_chunk=on_chunk)
+            for former in self._namesakes(job):  # a copy has lost its time, but gives the same result
+                name, settings = result_of(former)
+                if settings == self.settings and fingerprint(draft) == self.journal.files.get(name):
+                    job.record = replace(former, source=job.record.source, stamp=job.record.stamp, error=None)
+                    return
             if earlier and outdated and earlier.stamp != job.record.stamp and not self.overwrite:
                 self._require_same(draft, outdated[0])
             job.wanted, job.outdated = [draft], outdated
@@ -88,6 +101,11 @@ class Recolouring:
                 rows=[{"file": draft.name, "settings": self.settings}],
                 entry=glimpse.pictures(mapping) if glimpse else None,
             )
+
+    def _namesakes(self, job: Job) -> list[Record]:
+        """If the image is new to the folder, the earlier ones of its file name that have gone."""
+        is_new = job.record.name not in self.journal.records
+        return self.vanished.get((job.path.name, job.record.series), []) if is_new else []
 
     def _require_same(self, draft: Path, result: Path) -> None:
         """A file that was only copied gives the same result. Otherwise the old one may be a last copy."""

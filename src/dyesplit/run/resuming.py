@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, count
@@ -77,6 +78,15 @@ def withdrawn(journal: Journal, jobs: Sequence[Job]) -> list[str]:
         if name not in given and not record.rows and not _results_of(journal, name)
         if not os.path.lexists(record.path_from(journal.folder))
     ]
+
+
+def vanished(journal: Journal) -> defaultdict[tuple[str, int], list[Record]]:
+    """The earlier images that are no longer where they were, by their file's name and their series."""
+    found = defaultdict(list)
+    for record in journal.records.values():
+        if record.stamp and not Path(record.path_from(journal.folder)).exists():
+            found[Path(record.source).name, record.series].append(record)
+    return found
 
 
 def _is_damaged(journal: Journal, path: Path) -> bool:
