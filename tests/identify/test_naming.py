@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dyesplit import catalogue, simulate
 from dyesplit.identify.naming import identify
-from dyesplit.identify.palette import fluorophore_colours
+from dyesplit.identify.palette import customary_colours
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE, modality_named
 
 NM = np.arange(420.0, 721, 10)
@@ -117,9 +117,11 @@ def test_every_component_gets_one_name_of_its_own(kinds, modality, bands, measur
 
 
 @pytest.mark.parametrize("deficiency", ["protan", "deutan", "tritan"])
-@pytest.mark.parametrize("count", range(2, 8))
-def test_colour_blind_readers_can_tell_dyes_apart(count, deficiency):
-    colours = [Color(colour).filter(deficiency) for colour in fluorophore_colours(count)]
+@pytest.mark.parametrize(
+    "peaks", [*([np.nan] * count for count in range(2, 8)), [460, 510], [460, 610], [510, 610, 670]]
+)
+def test_colour_blind_readers_can_tell_dyes_apart(peaks, deficiency):
+    count, colours = len(peaks), [Color(colour).filter(deficiency) for colour in customary_colours(peaks)]
     assert min(a.delta_e(b, method="2000") for a, b in combinations(colours, 2)) > (20 if count < 4 else 7)
 
 

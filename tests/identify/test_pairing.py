@@ -72,10 +72,23 @@ def test_colours_run_from_blue_to_red_whatever_the_files_order():
     assert [model.colours[row] for row in (1, 2, 0)] == fluorophore_colours(3)
 
 
-def test_dapi_gfp_and_mcherry_are_blue_green_and_red():
-    model = unmixed(LEAKY, ["DAPI", "GFP", "mCherry"]).model
-    rgb = np.array([list(bytes.fromhex(colour[1:])) for colour in model.colours])
-    assert (rgb > 128).tolist() == np.eye(3, dtype=bool)[::-1].tolist()
+@pytest.mark.parametrize(
+    "primaries",
+    [
+        {"DAPI": "b", "GFP": "g", "mCherry": "r"},
+        {"DAPI": "b", "GFP": "g"},
+        {"DAPI": "b", "mCherry": "r"},
+        {"GFP": "g", "mCherry": "rb"},
+        {"GFP": "g", "mCherry": "r", "Cy5": "rb"},
+    ],
+)
+def test_a_few_dyes_get_their_customary_colours(primaries):
+    model = unmixed(LEAKY[: len(primaries), : len(primaries)], list(primaries)).model
+    for name, colour in zip(model.names, model.colours, strict=True):
+        strong = [
+            primary for primary, level in zip("rgb", bytes.fromhex(colour[1:]), strict=True) if level > 160
+        ]
+        assert "".join(strong) == primaries[name]
 
 
 def test_a_leak_that_outshines_its_dye_does_not_swap_the_names():

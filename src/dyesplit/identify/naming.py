@@ -11,7 +11,7 @@ import numpy as np
 from dyesplit.catalogue import Entry, dye_in
 from dyesplit.identify.bands import Bands
 from dyesplit.identify.pairing import pair_names
-from dyesplit.identify.palette import GREYS, fluorophore_colours, stain_colour
+from dyesplit.identify.palette import GREYS, customary_colours, stain_colour
 from dyesplit.identify.recognition import Guess, degrees_from_catalogue, guess_names
 from dyesplit.identify.verdict import Verdict
 from dyesplit.metrics import spectral_angle
@@ -128,7 +128,13 @@ def _dyes(
     if modality.has_true_colour:
         colours = {row: stain_colour(spectra[row], bands) for row in order}
     else:
-        colours = dict(zip(sorted(order, key=peaks.item), fluorophore_colours(len(order)), strict=True))
+        by_peak = sorted(order, key=peaks.item)
+        known = [dye_in(names[row] or "", modality) for row in by_peak]
+        peaks_nm = [
+            entry.peak_nm if entry else peaks[row] if bands.measured else np.nan
+            for row, entry in zip(by_peak, known, strict=True)
+        ]
+        colours = dict(zip(by_peak, customary_colours(peaks_nm), strict=True))
 
     identities, word = [], modality.dye_word
     for place, row in enumerate(order, 1):

@@ -13,16 +13,18 @@ from dyesplit.modality.colour import RGB_NM
 from dyesplit.vocabulary import Array
 
 GREYS = ("#9a9a9a", "#b8a98f", "#7f8fa0")  # for what is not a dye
+GREEN_FROM_NM, RED_FROM_NM = 490, 560  # of emission peaks
 
 # From blue to red, such that colour-blind readers can tell them apart. Up to six differ plainly in hue,
 # since a map's brightness varies and a pale blue would pass for a bright dark one.
 _BLUE, _CYAN, _GREEN, _YELLOW = "#3373ff", "#78f5ff", "#00c08a", "#f5d800"
 _ORANGE, _RED, _MAGENTA = "#e67800", "#e83c14", "#ff82f0"
+_LIGHT_GREEN, _DARK_RED = "#40ff60", "#e8202a"  # which differ in lightness too
 _BY_COUNT = (
     (),
     ("#2ee66b",),
     ("#2ee66b", "#e040d0"),
-    (_BLUE, "#40ff60", "#e8202a"),  # as is customary; the green is far lighter than the red
+    (_BLUE, _LIGHT_GREEN, _DARK_RED),
     (_BLUE, _GREEN, _YELLOW, _RED),
     (_BLUE, _GREEN, _YELLOW, _RED, _MAGENTA),
     (_BLUE, _CYAN, _GREEN, _YELLOW, _RED, _MAGENTA),
@@ -36,6 +38,15 @@ def fluorophore_colours(count: int) -> list[str]:
     """Colours for that many dyes, no two alike."""
     colours = _BY_COUNT[count] if count < len(_BY_COUNT) else _BY_COUNT[-1] + _MORE
     return [*colours[:count], *map(_further_colour, range(count - len(colours)))]
+
+
+def customary_colours(peaks_nm: Sequence[float]) -> list[str]:
+    """For dyes from blue to red, whose peaks may be NaN. Of two or three, only a blue dye is made blue."""
+    if len(peaks_nm) == 2 and peaks_nm[0] < GREEN_FROM_NM:
+        return [_BLUE, _DARK_RED if peaks_nm[1] >= RED_FROM_NM else _LIGHT_GREEN]
+    if len(peaks_nm) == 3 and peaks_nm[0] >= GREEN_FROM_NM:
+        return [_LIGHT_GREEN, _DARK_RED, _MAGENTA]
+    return fluorophore_colours(len(peaks_nm))
 
 
 def _further_colour(index: int) -> str:
