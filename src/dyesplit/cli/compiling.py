@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
 @contextmanager
-def compiling_ahead() -> Iterator[None]:
-    """Run this module for no longer than the block lasts. If it fails, the run compiles them itself."""
+def compiling_ahead() -> Iterator[Callable[[], object]]:
+    """Run this module for no longer than the block lasts. If it fails, the run compiles them itself.
+
+    Gives a function that waits for the solver, which is quicker than starting on it a second time.
+    """
     command = [sys.executable, "-P", "-m", __name__]  # -P: nothing is imported from the working folder
     silent = subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=silent, stdout=silent, stderr=silent) as process:
+    with subprocess.Popen(command, stdin=silent, stdout=subprocess.PIPE, stderr=silent) as process:
+        assert process.stdout
         try:
-            yield
+            yield process.stdout.readline
         finally:
             process.kill()
 
@@ -29,6 +33,7 @@ def _compile() -> None:
     from dyesplit.maps import MapSolver
 
     MapSolver(np.eye(2), "fluorescence", np.zeros(2))(np.ones((2, 1, 1)))
+    print("The solver is compiled.", flush=True)
 
     from dyesplit.io.write.rounding import rounded
     from dyesplit.model.model import Model

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import compress
 from pathlib import Path
@@ -56,9 +56,12 @@ def progress_shown() -> Iterator[Progress]:
     console = _console(stderr=True)
     bar = bars.Progress(console=console, transient=True)
     task, logged = bar.add_task("reading", total=None), time.monotonic()
+    awaited: list[Callable[[], object]] = []
 
     def report(stage: str, done: float) -> None:
         nonlocal logged
+        if stage == "maps" and awaited:
+            awaited.pop()()
         bar.update(task, description=stage, completed=done, total=1.001)  # at its total, a bar stops for good
         if not console.is_terminal and time.monotonic() - logged > LOG_SECONDS:
             logged = time.monotonic()
@@ -72,7 +75,7 @@ def progress_shown() -> Iterator[Progress]:
                 self.told = True
                 (console if console.is_terminal else _console()).print(_compiling_message())
                 if CORES > 1 and can_keep_kernels():
-                    helpers.enter_context(compiling_ahead())
+                    awaited.append(helpers.enter_context(compiling_ahead()))
 
         def on_end(self, event: Any) -> None: ...
 
