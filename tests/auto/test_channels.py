@@ -100,3 +100,21 @@ def test_the_fit_of_a_slope_is_students_t_with_two_degrees_of_freedom():
     scale = np.sqrt(slopes.SLOPE_ERROR**2 * variance + slopes.SCATTERS[:, None, None] ** 2)
     expected = stats.t.logpdf(slope, 2, slopes.LEAKS[:, None], scale).mean(axis=-1)
     np.testing.assert_allclose(fits[0] - fits[0, 0, 0], expected - expected[0, 0], atol=2e-3)
+
+
+def test_one_known_spectrum_leaves_the_other_channels_their_dyes():
+    scene = simulate.channels(dyes=3, size=160)
+    model = dyesplit.fit(scene.image.values, F, band_axis=0, known={"A": scene.spectra[0]})
+    assert np.abs(leaks_of(model) - scene.spectra).max() < 0.1
+
+
+def test_channels_that_were_not_named_keep_their_dyes():
+    scene = simulate.channels(dyes=["DAPI", "GFP", "mCherry"], size=160)
+    model = dyesplit.fit(scene.image, F, dyes="GFP")
+    assert np.abs(leaks_of(model) - scene.spectra).max() < 0.1
+
+
+def test_a_known_spectrum_under_another_dyes_name_is_doubted():
+    scene = simulate.cells(size=128)
+    model = dyesplit.fit(scene.image, F, known={"DAPI": scene.spectra[2]})
+    assert "check its name" in model.verdicts[model.names.index("DAPI")].reason

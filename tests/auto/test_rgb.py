@@ -9,6 +9,7 @@ import dyesplit
 from dyesplit import simulate
 from dyesplit.methods.auto.rgb.histogram import Pixels, colours_of, hues_of
 from dyesplit.methods.interface import Problem
+from dyesplit.metrics import spectral_angle
 from dyesplit.sample.noise import Noise
 
 B = "brightfield"
@@ -85,3 +86,26 @@ def test_the_histogram_keeps_the_mean_colour():
     cells = Pixels(problem, Noise(np.zeros(3), np.full(3, 1e-4), np.ones(3))).counted()
     mean = (cells.share * cells.density) @ colours_of(cells.hue.T)
     np.testing.assert_allclose(mean, signal.mean(axis=(1, 2)), rtol=1e-3)
+
+
+def test_a_grey_copy_of_a_tile_is_doubted():
+    colour = simulate.scanned_tile(stains=["H-DAB"], size=160).image
+    grey = np.repeat(colour.mean("band").values[..., None], 3, axis=-1).astype("u1")
+    assert not any(dyesplit.unmix(grey, B).reliable)
+
+
+def test_a_marker_that_the_catalogue_lacks_takes_the_colour_of_its_chromogen():
+    scene = simulate.scanned_tile(stains=["H-DAB"], size=160)
+    result = dyesplit.unmix(scene.image, B, dyes="hematoxylin,Ki67")
+    assert present(result) == ("hematoxylin", "Ki67")
+    assert spectral_angle(result.spectra.values[1], scene.spectra[1]) < 8
+
+
+def test_a_marker_that_the_catalogue_lacks_may_be_absent():
+    scene = simulate.scanned_tile(stains=["H-DAB"], strength=[1, 0], size=160)
+    assert present(dyesplit.unmix(scene.image, B, dyes="hematoxylin,Ki67")) == ("hematoxylin",)
+
+
+def test_the_wrong_stains_are_doubted():
+    scene = simulate.scanned_tile(stains=["H-DAB"], size=160)
+    assert not all(dyesplit.unmix(scene.image, B, dyes="H&E").reliable)

@@ -59,7 +59,7 @@ def test_what_an_instrument_calls_a_channel_is_no_name(label):
 )
 def test_dyes_and_markers_are_names(labels):
     problem = posed(labels)
-    assert problem.band_names == tuple(labels) and not problem.is_told_bands
+    assert problem.band_names == tuple(labels)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_band_that_is_left_out_takes_its_name_with_it():
 )
 def test_the_user_says_which_band_is_which(dyes):
     problem = posed(["Ch1", "Ch2", "Ch3"], dyes=dyes)
-    assert problem.band_names == ("GFP", "autofluorescence", "DAPI") and problem.is_told_bands
+    assert problem.band_names == ("GFP", "autofluorescence", "DAPI")
     assert (problem.dyes, problem.n_dyes) == (("DAPI", "GFP", "autofluorescence"), 2)
 
 

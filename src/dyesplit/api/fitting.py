@@ -26,9 +26,10 @@ n_dyes : int, optional
     they are counted.
 dyes : str, sequence of str, or mapping, optional
     Their names, as a list or with commas, which guide the fit where the catalogue has them. Without
-    `n_dyes`, these and the known ones are all there are. A mapping also says which band is each dye's own,
-    by its index or its label in the file: ``{"DAPI": 0, "GFP": "Ch2", "autofluorescence": 2}``, or as text,
-    "DAPI=0, GFP=Ch2". The band of "autofluorescence" shows only that.
+    `n_dyes`, these and the known ones are all there are, except that every separate channel keeps a dye of
+    its own. A mapping also says which band is each dye's own, by its index or its label in the file:
+    ``{"DAPI": 0, "GFP": "Ch2", "autofluorescence": 2}``, or as text, "DAPI=0, GFP=Ch2". The band of
+    "autofluorescence" shows only that.
 known : mapping, DataArray or path, optional
     Name to a (band,) spectrum or to (n, band) sample spectra, of any scale; or a result's `spectra`; or a
     table's path. The name "autofluorescence" gives a component of that kind.

@@ -72,5 +72,4 @@ def _problem(request: Request, image: xr.DataArray, sample: Sample, known: Mappi
         noise=sample.calibration.noise,
         progress=request.progress,
         band_names=names if any(names) else (),
-        is_told_bands=bool(told),
     )

@@ -50,8 +50,6 @@ class Problem:
         For each band, the name of the dye that it is meant for, or None; empty if no band has one. A band
         named as autofluorescence shows only that. No two are alike, and one that means a name in `dyes` or
         `known` is spelt as it is there.
-    is_told_bands : bool
-        Whether the user said which band is which, and not only the file.
 
     Examples
     --------
@@ -74,7 +72,6 @@ class Problem:
     noise: Noise | None = None
     progress: Progress = silent
     band_names: tuple[str | None, ...] = ()
-    is_told_bands: bool = False
 
     def __post_init__(self) -> None:
         # A Modality equals its name, so this keeps the value that was given and only settles its type.

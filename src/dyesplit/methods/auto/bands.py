@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from dyesplit.catalogue import Fluorophore
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array
 
+FILTER_REACH_NM = (-20, 0, 20)  # from its centre
 GUESSED_NM = (450.0, 700.0)  # for bands whose order is all that is known
 
 
@@ -18,3 +20,8 @@ def band_positions(problem: Problem) -> tuple[Array, Array]:
         return nm, problem.excitation
     # Wavelengths that come round again were excited another way.
     return nm, np.cumsum(np.diff(nm, prepend=nm[0]) <= 0) * (len(set(nm.tolist())) < bands)
+
+
+def light_through_filters(dye: Fluorophore, nm: Array) -> Array:
+    """(band,): the dye's mean emission round each centre."""
+    return np.asarray(dye.emission(nm[:, None] + FILTER_REACH_NM).mean(axis=1))

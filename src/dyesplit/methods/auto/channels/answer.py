@@ -10,10 +10,11 @@ import numpy as np
 
 from dyesplit.methods.auto.channels.background_bands import predict_background
 from dyesplit.methods.auto.channels.leaks import Leaks, fit_leaks
-from dyesplit.methods.auto.doubts import CLEAR, PRESENT, UNSTAINED, absent
+from dyesplit.methods.auto.doubts import CLEAR, PRESENT, UNSTAINED, absent, contradicted
 from dyesplit.methods.auto.filters import near_top
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Doubt, Problem, Separation
+from dyesplit.metrics import spectral_angle
 from dyesplit.sample.noise import Noise
 from dyesplit.vocabulary import Array, kind_named
 
@@ -39,12 +40,13 @@ def from_channels(
         glow = near_top(prediction.weights @ problem.signal[~is_dye][:, problem.valid])
         problem, noise = prediction.remainder(problem, noise)
     leaks, present = fit_leaks(problem, noise, list(compress(names, is_dye)), settings), ~is_dye
+    is_known = np.array([name in problem.known for name in compress(names, is_dye)])
     present[rows] = is_there = leaks.separated.clear_amounts() > PRESENT
-    spectra[np.ix_(rows, rows)] = np.where(is_there[:, None], leaks.table, np.eye(len(rows)))
+    spectra[np.ix_(rows, rows)] = np.where((is_there | is_known)[:, None], leaks.table, np.eye(len(rows)))
 
     def doubts() -> list[Doubt]:
         found = [Doubt(spectrum[None], reliable=True) for spectrum in spectra]
-        of_dyes = _leak_doubts(leaks._replace(risk=leaks.risk * is_there[:, None]), settings)
+        of_dyes = _leak_doubts(leaks._replace(risk=leaks.risk * is_there[:, None]), is_known, settings)
         for row, each, is_faint in zip(rows, of_dyes, leaks.separated.peaks < glow, strict=True):
             other = None if each.other is None else int(rows[each.other])
             each = replace(each, rivals=each.rivals @ np.eye(len(names))[rows], other=other)
@@ -67,7 +69,7 @@ def from_channels(
     )
 
 
-def _leak_doubts(leaks: Leaks, settings: Settings) -> list[Doubt]:
+def _leak_doubts(leaks: Leaks, is_known: Array, settings: Settings) -> list[Doubt]:
     """One for each channel. A leak that is open puts its target's map and its source's spectrum in doubt."""
     levels = leaks.separated.amounts.clip(0).mean(axis=1) + 1e-30
     share = (np.abs(leaks.rival - leaks.table) * levels[:, None] / levels).clip(0, 1)
@@ -77,7 +79,7 @@ def _leak_doubts(leaks: Leaks, settings: Settings) -> list[Doubt]:
         doubt = Doubt(rivals, faint=bool(clear[row] < CLEAR), reliable=True)
         if is_open[:, row].any():
             source = int(np.argmax(share[:, row] * is_open[:, row]))
-            part = f"{share[source, row]:.0%}"
+            part = f"{max(share[source, row], 0.01):.0%}"
             reason = f"up to {part} of this map may be {{other}}, unless the two only lie together: "
             if leaks.rival[source, row] < leaks.table[source, row]:
                 reason = f"up to {part} too much may have been taken out of this map for {{other}}: "
@@ -85,12 +87,14 @@ def _leak_doubts(leaks: Leaks, settings: Settings) -> list[Doubt]:
                 reason = (
                     "{name} follows {other} closely, though {other} should have no light in its channel: "
                 )
-            doubt = replace(
-                doubt,
-                reliable=False,
-                other=source,
-                reason=reason + "a control would settle it (--control {other}=IMAGE)",
+            remedy = "a control would settle it (--control {other}=IMAGE)"
+            remedy = (
+                "check that the spectrum given for {other} has these settings" if is_known[source] else remedy
             )
+            doubt = replace(doubt, reliable=False, other=source, reason=reason + remedy)
+        elif is_known[row]:
+            degrees = float(spectral_angle(*rivals))
+            doubt = contradicted(rivals[1:], degrees) if is_open[row].any() else Doubt(rivals[:0])
         elif is_open[row].any():
             reason = (
                 "how much {name} leaks into the channel of {other} is open: "

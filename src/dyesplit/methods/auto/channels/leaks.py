@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyesplit.catalogue import Fluorophore, dye_in
-from dyesplit.methods.auto.channels.recognition import light_through_filters
+from dyesplit.methods.auto.bands import light_through_filters
 from dyesplit.methods.auto.channels.slopes import LEAKS, SPACING, Channels, Separated
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Problem
@@ -19,6 +19,7 @@ STEPS = 4
 LEAST_ODDS = 0.7  # of a leak over none, at which it is taken out
 NO_LEAK = 0.015  # the spread of what counts as none
 HARMFUL = 0.08  # an error in a leak that a user would mind
+CONTRADICTED = 0.99  # the chance of being off from which a known leak is doubted
 MOST_GAIN = 8.0  # by which one channel may be more sensitive than another
 
 
@@ -38,6 +39,11 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
     separated, is_own = Separated(channels, np.eye(count)), np.eye(count, dtype=bool)
     # A dim channel's gain tends to be higher, so leaks are judged partly against each channel's own level.
     unit = np.sqrt(separated.peaks / separated.peaks[:, None]).clip(0.3, 3)
+    is_known = np.array([name in problem.known for name in names])[:, None]
+    known = np.array(
+        [problem.known.get(name or "", is_own[[row]]).mean(axis=0) for row, name in enumerate(names)]
+    )
+    known /= known.diagonal()[:, None]
     nm = _channel_wavelengths(problem, names)
     chance, most = _leak_chances(nm, count, settings)[..., None], _most_leaks(names, nm)
     mean = settings.mean_leak * min(1, (3 / count) ** 0.5)
@@ -55,7 +61,11 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
         weight = np.where(is_leak[..., None], some * is_allowed * np.exp(LEAKS.clip(0, 1) / mean / 2), none)
         weight = (weight / weight.max(axis=-1, keepdims=True)) ** 2 / SPACING
         size = (weight @ LEAKS / weight.sum(axis=-1)).clip(0)
-        table, last = _invertible(np.where(is_own, 1, size * unit)), separated.table
+        size = np.where(is_known, known / unit, size)
+        table, last = (
+            np.where(is_known, known, _invertible(np.where(is_own, 1, size * unit))),
+            separated.table,
+        )
         separated = Separated(channels, table)
         if np.abs((table - last) / unit).max() < NO_LEAK:
             break
@@ -64,6 +74,7 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
     wrong = posterior / posterior.sum(axis=-1, keepdims=True) * (np.abs(LEAKS - size[..., None]) > HARMFUL)
     risk = wrong.sum(axis=-1) * ~is_own
     rival = np.where(is_own, 1, unit * (wrong @ LEAKS.clip(0)) / (risk + 1e-30))
+    risk *= ~is_known | (risk > CONTRADICTED)
     return Leaks(separated, table, risk, rival, rival > most)
 
 

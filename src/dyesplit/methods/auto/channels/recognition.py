@@ -5,14 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from dyesplit.catalogue import Fluorophore, lookup
-from dyesplit.methods.auto.bands import band_positions
+from dyesplit.methods.auto.bands import band_positions, light_through_filters
 from dyesplit.methods.auto.subspace import FEW_BANDS, Subspace
 from dyesplit.methods.interface import Problem
 from dyesplit.metrics import best_pairs
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, kind_named
 
 FILTER_GAP_NM = 45.0  # bands this far apart are separate filters, each with a gain of its own
-FILTER_REACH_NM = (-20, 0, 20)  # from its centre
 INDEPENDENT = 0.03  # `Subspace.independence` from which every band plainly has a dye of its own
 SEEN, DARK = (
     0.1,
@@ -22,7 +21,7 @@ SEEN, DARK = (
 
 def has_separate_channels(problem: Problem) -> bool:
     """Whether the bands may be channels with gains of their own, so that a template says little of them."""
-    if not problem.modality.has_autofluorescence or problem.known:
+    if not problem.modality.has_autofluorescence or _known_channels(problem) is None:
         return False
     if problem.band_names or problem.wavelengths is None:
         return bool(problem.band_names) or len(problem.signal) > 1
@@ -34,9 +33,12 @@ def has_separate_channels(problem: Problem) -> bool:
 def is_plainly_one_per_band(problem: Problem, subspace: Subspace) -> bool:
     """Whether the user, the file or the image says that every band has a component of its own."""
     bands, names = len(problem.signal), problem.band_names
-    if problem.n_dyes is not None:
-        return problem.n_dyes + sum(kind_named(name or "") != "dye" for name in names) == bands
-    return 2 * sum(map(bool, names)) > bands or (not problem.dyes and subspace.independence > INDEPENDENT)
+    if problem.n_dyes and problem.n_dyes + sum(kind_named(name or "") != "dye" for name in names) == bands:
+        return True
+    is_plain = 2 * sum(map(bool, names)) > bands or subspace.independence > INDEPENDENT
+    if problem.dyes:  # a channel that the user did not name still has a dye, which may leak into theirs
+        return is_plain and set(problem.dyes) <= set(channel_dyes(problem))
+    return is_plain and problem.n_dyes is None
 
 
 def is_one_per_band(spectra: Array, subspace: Subspace) -> bool:
@@ -48,6 +50,8 @@ def is_one_per_band(spectra: Array, subspace: Subspace) -> bool:
 def channel_dyes(problem: Problem) -> list[str | None]:
     """The dye of each channel: by its name, or else the user's dye that it sees best."""
     names = list(problem.band_names or [None] * len(problem.signal))
+    for name, band in (_known_channels(problem) or {}).items():
+        names[band] = name
     left = {name: light for name, light in _named_light(problem).items() if name not in names}
     free = [band for band, name in enumerate(names) if name is None]
     seen = np.reshape(list(left.values()), (-1, len(names)))[:, free]
@@ -70,9 +74,19 @@ def with_background_bands(problem: Problem) -> list[str | None] | None:
     return names
 
 
-def light_through_filters(dye: Fluorophore, nm: Array) -> Array:
-    """(band,): the dye's mean emission round each centre."""
-    return np.asarray(dye.emission(nm[:, None] + FILTER_REACH_NM).mean(axis=1))
+def _known_channels(problem: Problem) -> dict[str, int] | None:
+    """Each known spectrum's channel. None unless all are dyes, each with a channel to itself."""
+    names, found = problem.band_names, {}
+    for name, rows in problem.known.items():
+        spectrum = rows.mean(axis=0)
+        found[name] = band = names.index(name) if name in names else int(spectrum.argmax())
+        is_anothers = bool(names) and names[band] in {*problem.dyes, *problem.known} - {name}
+        if kind_named(name) != "dye" or is_anothers or spectrum[band] < spectrum.max() / 2:
+            return None
+    is_plain = len(set(found.values())) == len(found) and all(
+        kind_named(name or "") == "dye" for name in names
+    )
+    return found if is_plain or not found else None
 
 
 def _named_light(problem: Problem) -> dict[str, Array]:

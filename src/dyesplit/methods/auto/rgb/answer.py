@@ -7,18 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyesplit.methods.auto.doubts import CONTROL, absent, remedy_for
+from dyesplit.methods.auto.doubts import CONTRADICTED_DEGREES, CONTROL, absent, contradicted, remedy_for
 from dyesplit.methods.auto.rgb.histogram import Histogram, Pixels, colours_of
 from dyesplit.methods.auto.rgb.selection import PRESENT, Reading, known_artifacts, readings
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Doubt, Problem, Separation
+from dyesplit.metrics import spectral_angle
 from dyesplit.sample.noise import Noise
 from dyesplit.vocabulary import Array, Kind, kind_named
 
 NAMED_MARGIN, SURE_MARGIN = 0.5, 1.8  # nats by which a set must lead, to be named and to be relied on
 UNSURE = 4.0  # times above or below PRESENT, within which a stain may or may not be there
 STRANGE, UNEXPLAINED, IMPURE = 12.0, 0.1, 0.45  # the limits of what `Fit` has in a reliable answer
-LEAST_ERROR = 0.02  # of a hue
+MISNAMED = 1.5  # nats by which other stains must beat the named ones, although they pay for their rarity
+LEAST_ERROR, GREY = 0.02, 0.01  # of a hue
 
 
 def from_colours(problem: Problem, noise: Noise, known: Array, settings: Settings) -> Separation:
@@ -55,13 +57,12 @@ def from_colours(problem: Problem, noise: Noise, known: Array, settings: Setting
     def doubts() -> list[Doubt]:
         # A name that wins only because it is the commoner is no sure one.
         fairer = replace(settings, rarity_weight=settings.rarity_weight / 2)
-        rivals = [best, *others] if problem.dyes else readings(problem, pixels, cells, known, fairer)
-        own, other = (
-            [each.cost for each in rivals if (each.stains == best.stains) == is_own]
-            for is_own in (True, False)
-        )
-        shared = _shared_reason(problem, best, min(other, default=np.inf) - min(own, default=np.inf))
-        of_stains = [_doubt(best, rows, row, row < held, present[row], shared) for row in rows]
+        blind = replace(problem, dyes=(), n_dyes=None) if problem.dyes else problem
+        rivals = readings(blind, pixels, cells, known, fairer)
+        shared = _shared_reason(problem, cells, best, rivals)
+        of_stains = [_doubt(best, rows, row, present[row], shared) for row in rows]
+        for row in np.flatnonzero(present[:held]):
+            of_stains[row] = _known_doubt(known[row], best.fit.hues[row], shared)
         if is_crowded:
             of_stains = [Doubt(each.rivals, crowded=True, reliable=False) for each in of_stains]
         return of_stains + [Doubt(inks, reliable=True)] * len(inks)
@@ -78,44 +79,60 @@ def from_colours(problem: Problem, noise: Noise, known: Array, settings: Setting
     )
 
 
-def _shared_reason(problem: Problem, best: Reading, margin: float) -> str | None:
+def _shared_reason(
+    problem: Problem, cells: Histogram, best: Reading, rivals: Sequence[Reading]
+) -> str | None:
+    """`rivals` are the readings of the image with no names given."""
     remedy = remedy_for(problem)
     if best.fit.unexplained > UNEXPLAINED:
         return f"part of the image fits none of these stains, so one may be missing: {remedy}"
-    if margin < SURE_MARGIN:
+    if cells.tissue and np.hypot(*cells.hue) @ cells.share < GREY * cells.share.sum():
+        return "the image is grey, so no stain can be told from another: give the colour original"
+    own = min((each.cost for each in rivals if each.stains == best.stains), default=np.inf)
+    rival = next((each for each in rivals if each.stains != best.stains), None)
+    if rival and problem.dyes and rival.cost < min(own, best.cost) - MISNAMED:
+        names = " and ".join(sorted(name for name in rival.stains if isinstance(name, str))) or "other stains"
+        return f"these colours look more like {names}: check the names (--dyes), or {CONTROL}"
+    if rival and not problem.dyes and len(problem.known) < 2 and rival.cost < own + SURE_MARGIN:
         return f"other stains explain these colours about as well: {remedy}"
-    if any(PRESENT / UNSURE < each < PRESENT * UNSURE for each in best.fit.presence):
-        return "one stain is in so few places that it may not be there at all: fit more images together"
     return None
 
 
-def _doubt(
-    best: Reading, rows: Sequence[int], row: int, is_known: bool, is_there: bool, shared: str | None
-) -> Doubt:
+def _known_doubt(given: Array, hue: Array, shared: str | None) -> Doubt:
+    seen = colours_of(hue[None]).clip(0)
+    if (degrees := float(spectral_angle(given, seen[0]))) > CONTRADICTED_DEGREES:
+        return contradicted(seen, degrees)
+    return Doubt(seen[:0], reliable=False, reason=shared) if shared else Doubt(seen[:0])
+
+
+def _doubt(best: Reading, rows: Sequence[int], row: int, is_there: bool, shared: str | None) -> Doubt:
     fit = best.fit
     other = max((at for at in range(len(fit.hues)) if at != row), key=lambda at: fit.presence[at])
     towards = fit.hues[other] - fit.hues[row]
     # Where it is never alone, its colour is partly the catalogue's.
     reach = towards * (abs(1 - fit.purity[row]) / 4 + LEAST_ERROR / (np.hypot(*towards) + 1e-9))
-    rivals = colours_of(fit.hues[row] + np.array([reach, -reach])).clip(0)[: 2 * (not is_known)]
+    rivals = colours_of(fit.hues[row] + np.array([reach, -reach])).clip(0)
+    if PRESENT / UNSURE < fit.presence[row] < PRESENT * UNSURE:
+        reason = "{name} is in so few places that it may or may not be there: fit more images together"
+        return Doubt(rivals, reliable=False, reason=shared or reason)
     if not is_there:
         return absent(Doubt(rivals), shared is None and fit.presence[other] > PRESENT)
     if shared:
         return Doubt(rivals, reliable=False, reason=shared)
-    if fit.strangeness[row] > STRANGE and not is_known:
+    if fit.strangeness[row] > STRANGE:
         return Doubt(
             rivals,
             reliable=False,
             reason=f"this colour is far from that of {{name}}: check the name, or {CONTROL}",
         )
-    if fit.purity[row] < IMPURE and not is_known:
+    if fit.purity[row] < IMPURE:
         reason = (
             "{name} is never seen without {other}, so its colour is the catalogue's: fit more images together"
         )
         return Doubt(
             rivals, reliable=False, reason=reason, other=rows.index(other) if other in rows else None
         )
-    return Doubt(rivals, reliable=None if is_known else True)
+    return Doubt(rivals, reliable=True)
 
 
 def _scree(cells: Histogram) -> Array:

@@ -24,7 +24,9 @@ from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array, kind_named
 
 PRESENT = 0.0015  # the least `Fit.presence` of a stain that is there
-EXACT, ANY = 1e-4, 0.25  # the spread of a known hue, and of one that the catalogue lacks
+# The spread of a known hue, and of one that the catalogue lacks. A known one is let go a little, so that no
+# other stain is found to make up for its error. The answer keeps it as it was given.
+KNOWN, ANY = 0.08, 0.25
 SECTION_SPREAD, DENSITY_SPREAD = 0.55, 0.3  # of the log of density, in all stains together and in each
 PALE = 0.4  # how much of that counts when a routine stain is weak
 USUAL_PURITY, IMPURITY = 0.75, 3.0  # a stain's share in its purest pixels, and nats for each unit less
@@ -98,7 +100,7 @@ def _panels(
         return Slot(name, expectation_of(stain, settings.hue_spread), price, not is_special)
 
     hues = hues_of(known.clip(0) + 1e-9)
-    told = [Slot(name, roughly(hue, EXACT), 0) for name, hue in zip(problem.known, hues, strict=True)]
+    told = [Slot(name, roughly(hue, KNOWN), 0) for name, hue in zip(problem.known, hues, strict=True)]
     told += [
         slot(name, stain) for name in problem.dyes if isinstance(stain := lookup(name, "brightfield"), Stain)
     ]
@@ -112,9 +114,9 @@ def _panels(
     sizes = (2, 3) if not wanted else (max(wanted, 2),)
     # Names that the catalogue lacks are paired with colours afterwards.
     is_open = len(told) < len(problem.known) + len(problem.dyes)
-    for each in STAIN_SETS * (not is_open):
+    for each in STAIN_SETS:
         rest = [
-            slot(name, stain, each.rarity > 0)
+            slot(name, stain, each.rarity > 1)._replace(name=None if is_open else name)
             for name in each.stains
             if name not in taken and isinstance(stain := lookup(name, "brightfield"), Stain)
         ]

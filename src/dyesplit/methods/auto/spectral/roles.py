@@ -78,7 +78,10 @@ class Roles:
         self.panels = self._stain_sets(known) if not (self.emits or problem.dyes) else []
         names = prior.names if problem.dyes else []
         slots = [(name, 0.0, self._absent_price(name)) for name in names]
-        unnamed = [(None, 0.0, REQUIRED)] * max((self.wanted or 0) - len(names), 0)
+        # A name that the catalogue lacks may be absent too, and sooner than one whose spectrum fits.
+        unlisted = sum(kind_named(name) == "dye" and name not in names for name in problem.dyes)
+        counted = max((self.wanted or 0) - len(names) - unlisted, 0)
+        unnamed = [(None, 0.0, settings.absent_price / 2)] * unlisted + [(None, 0.0, REQUIRED)] * counted
         self.panels.append(Panel(2.0 * bool(self.panels), (*slots, *unnamed)))
 
     def usual_readings(self) -> list[list[Role]]:

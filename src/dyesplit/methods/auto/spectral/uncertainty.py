@@ -7,17 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyesplit.methods.auto.doubts import CLEAR, UNSTAINED, remedy_for
+from dyesplit.catalogue import Fluorophore, lookup
+from dyesplit.methods.auto.bands import light_through_filters
+from dyesplit.methods.auto.doubts import CLEAR, CONTRADICTED_DEGREES, UNSTAINED, contradicted, remedy_for
 from dyesplit.methods.auto.spectral import calibration
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.prior import ANY_DYE
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
-from dyesplit.methods.interface import Doubt
+from dyesplit.methods.interface import Doubt, Problem
 from dyesplit.metrics import spectral_angle, unit_length
 from dyesplit.vocabulary import Array
 
-CONTRADICTED_DEGREES = 8.0  # between a given spectrum and the one that the image would choose
+MISPLACED = 0.15  # share of its most light, under which a dye cannot peak in a band
 NAMES_MARGIN = 1.0  # nats by which a set of stains must lead, and by which no rarer one may fit better
 SLIGHT, GROSS = 0.01, 0.15  # shares of unexplained spots: of no account, and past which nothing is reliable
 
@@ -134,10 +136,25 @@ def _spectrum_doubt(unmixed: Unmixed, row: int, covariance: Array, is_reliable: 
     return Doubt(rivals, reliable=False, other=other, reason=reason)
 
 
+def _misnamed(problem: Problem, name: str) -> Doubt | None:
+    """If a known spectrum peaks where the dye of that name has next to no light."""
+    dye, spectrum, nm = lookup(name, problem.modality), problem.known[name].mean(axis=0), problem.wavelengths
+    if nm is None or not isinstance(dye, Fluorophore):
+        return None
+    light, peak = light_through_filters(dye, nm), spectrum.argmax()
+    if light[peak] >= MISPLACED * light.max():
+        return None
+    reason = (
+        f"the spectrum given for {{name}} peaks at {nm[peak]:.0f} nm, and that dye at {dye.peak_nm:.0f} nm: "
+        "check its name, and that its control holds no other dye"
+    )
+    return Doubt(spectrum[None], reliable=False, reason=reason)
+
+
 def _known_doubts(fitter: Fitter, best: Explanation) -> list[Doubt]:
     """Let the known spectra go, and doubt those that the image then moves far, to a much better fit."""
     held, unmixed = len(fitter.known), best.unmixed
-    doubts = [Doubt(unmixed.in_bands[:0])] * held
+    doubts = [_misnamed(fitter.problem, name) or Doubt(unmixed.in_bands[:0]) for name in fitter.problem.known]
     if not held or best.misfit.outside + best.misfit.negative < SLIGHT:
         return doubts
     is_there = unmixed.clear_amounts[:held] > CLEAR
@@ -145,9 +162,5 @@ def _known_doubts(fitter: Fitter, best: Explanation) -> list[Doubt]:
     if freed.misfit.cost < best.misfit.cost - fitter.settings.component_price:
         degrees = spectral_angle(unmixed.in_bands[:held], freed.unmixed.in_bands[:held])
         for row in np.flatnonzero(is_there & (degrees > CONTRADICTED_DEGREES) & ~unmixed.widespread[:held]):
-            reason = (
-                f"in this image the spectrum of {{name}} lies {degrees[row]:.0f} degrees from the one given: "
-                "check that it was measured with the same settings, or only name the dye (--dyes)"
-            )
-            doubts[row] = Doubt(freed.unmixed.in_bands[row : row + 1], reliable=False, reason=reason)
+            doubts[row] = contradicted(freed.unmixed.in_bands[row : row + 1], degrees[row])
     return doubts
