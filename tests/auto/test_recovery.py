@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import dyesplit
 from dyesplit import simulate
+from dyesplit.metrics import spectral_angle
 
 F, B = "fluorescence", "brightfield"
 SCENES = {
@@ -151,3 +153,22 @@ def test_a_glow_that_hides_among_similar_named_dyes_is_found_or_else_they_are_do
         else:
             assert not all(result.reliable)
     assert found >= 2
+
+
+def test_four_dozen_dyes_are_recovered_in_as_many_bands_as_they_need():
+    rng = np.random.default_rng(0)
+    spectra = np.exp(-0.5 * ((np.arange(64) - np.linspace(1, 62, 48)[:, None]) / 0.7) ** 2)
+    maps = ndimage.gaussian_filter((rng.random((48, 128, 128)) < 0.001) * 1e4, (0, 1.5, 1.5))
+    image = rng.poisson(np.einsum("nb,nyx->byx", spectra, maps) + 2).astype("u2")
+    found = dyesplit.fit(image, "fluorescence", band_axis=0, n_dyes=48).spectra
+    assert np.median(spectral_angle(found[np.argsort(found.argmax(axis=1))], spectra)) < 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_elastin_is_never_a_reliable_dye(seed):
+    scene = simulate.cells(
+        dyes=["Cy3", "Cy5", "EGFP"], backgrounds={"elastin": 0.3, "lipofuscin": 0.3}, size=160, seed=seed
+    )
+    model = dyesplit.fit(scene.image, "fluorescence")
+    elastin = spectral_angle(model.spectra, scene.spectra[3]).argmin()
+    assert model.kinds[elastin] != "dye" or not model.verdicts[elastin].reliable

@@ -109,3 +109,11 @@ def test_a_marker_that_the_catalogue_lacks_may_be_absent():
 def test_the_wrong_stains_are_doubted():
     scene = simulate.scanned_tile(stains=["H-DAB"], size=160)
     assert not all(dyesplit.unmix(scene.image, B, dyes="H&E").reliable)
+
+
+def test_a_misspelt_set_of_stains_gets_its_spelling():
+    scene = simulate.scanned_tile(stains=["Masson trichrome"], size=160)
+    assert (
+        "did you mean Masson trichrome"
+        in dyesplit.unmix(scene.image, B, dyes="Mason trichrome").verdicts[0].reason
+    )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dyesplit.catalogue import lookup, nearest_spelling
 from dyesplit.methods.auto.doubts import CONTRADICTED_DEGREES, CONTROL, absent, contradicted, remedy_for
 from dyesplit.methods.auto.rgb.histogram import Histogram, Pixels, colours_of
 from dyesplit.methods.auto.rgb.selection import PRESENT, Reading, known_artifacts, readings
@@ -64,7 +65,8 @@ def from_colours(problem: Problem, noise: Noise, known: Array, settings: Setting
         for row in np.flatnonzero(present[:held]):
             of_stains[row] = _known_doubt(known[row], best.fit.hues[row], shared)
         if is_crowded:
-            of_stains = [Doubt(each.rivals, crowded=True, reliable=False) for each in of_stains]
+            slip = _misspelling(problem)
+            of_stains = [Doubt(each.rivals, crowded=True, reliable=False, reason=slip) for each in of_stains]
         return of_stains + [Doubt(inks, reliable=True)] * len(inks)
 
     ink_kinds: list[Kind] = ["artifact"] * len(inks)
@@ -96,6 +98,13 @@ def _shared_reason(
     if rival and not problem.dyes and len(problem.known) < 2 and rival.cost < own + SURE_MARGIN:
         return f"other stains explain these colours about as well: {remedy}"
     return None
+
+
+def _misspelling(problem: Problem) -> str | None:
+    """A misspelt set of stains counts as one stain, which leaves too few."""
+    unlisted = (name for name in problem.dyes if not lookup(name, "brightfield"))
+    meant = next(filter(None, (nearest_spelling(name, "brightfield") for name in unlisted)), None)
+    return meant and f"the image holds more stains than were named: did you mean {meant}?"
 
 
 def _known_doubt(given: Array, hue: Array, shared: str | None) -> Doubt:

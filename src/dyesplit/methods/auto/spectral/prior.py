@@ -43,7 +43,7 @@ class Prior:
     def __init__(
         self, problem: Problem, subspace: Subspace, entries: Mapping[str, Entry], settings: Settings
     ) -> None:
-        self.templates = found = make_templates(problem, subspace.mean, frozenset(entries.values()), settings)
+        self.templates = found = make_templates(problem, subspace, frozenset(entries.values()), settings)
         self.groups, self.back = len(found.merge), subspace.back
         self.temper = min(1, (USUAL_BANDS / self.groups) ** 0.5)
         self.unit = np.abs(found.merge @ subspace.back).max()

@@ -20,6 +20,7 @@ from dyesplit.catalogue import (
 )
 from dyesplit.methods.auto.bands import band_positions
 from dyesplit.methods.auto.settings import Settings
+from dyesplit.methods.auto.subspace import Subspace
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array
 
@@ -54,9 +55,12 @@ class Templates(NamedTuple):
     merge: Array
 
 
-def make_templates(problem: Problem, mean: Array, named: frozenset[Entry], settings: Settings) -> Templates:
-    """The templates in a problem's bands. `mean` is the image's mean spectrum."""
-    groups = np.arange(len(mean)) * min(len(mean), MOST_BANDS) // len(mean)
+def make_templates(
+    problem: Problem, subspace: Subspace, named: frozenset[Entry], settings: Settings
+) -> Templates:
+    """The templates in a problem's bands, of which enough are kept to tell all its directions apart."""
+    mean, most = subspace.mean, max(MOST_BANDS, 2 * subspace.back.shape[1])
+    groups = np.arange(len(mean)) * min(len(mean), most) // len(mean)
     merge = (groups == np.arange(groups[-1] + 1)[:, None]) / np.bincount(groups)[:, None]
     found = _curves(problem, merge, mean, named, settings)
     flat, each = np.full((len(merge),) * 2, BRIGHTNESS_VARIANCE), np.eye(len(merge))

@@ -12,7 +12,7 @@ from dyesplit.methods.auto.bands import light_through_filters
 from dyesplit.methods.auto.doubts import CLEAR, CONTRADICTED_DEGREES, UNSTAINED, contradicted, remedy_for
 from dyesplit.methods.auto.spectral import calibration
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
-from dyesplit.methods.auto.spectral.prior import ANY_DYE
+from dyesplit.methods.auto.spectral.prior import ANY_DYE, BACKGROUND
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.methods.interface import Doubt, Problem
@@ -21,6 +21,7 @@ from dyesplit.vocabulary import Array
 
 MISPLACED = 0.15  # share of its most light, under which a dye cannot peak in a band
 NAMES_MARGIN = 1.0  # nats by which a set of stains must lead, and by which no rarer one may fit better
+KIND_MARGIN = 3.0  # nats by which a shape must be likelier for a dye than for autofluorescence
 SLIGHT, GROSS = 0.01, 0.15  # shares of unexplained spots: of no account, and past which nothing is reliable
 
 # Why each sign of error matters, in the user's terms. A remedy follows.
@@ -33,6 +34,7 @@ _REASONS = {
     "own_shade": "{name} and another component may be shades of one dye",
     "negative": "some places would need less than none of a dye, so the spectra are not quite right",
 }
+_EITHER_KIND = "{name} has a spectrum that both a dye and autofluorescence can have"
 _MIXED_IN = "up to {share:.0%} of the map of {{other}} may be {{name}}, which is seldom seen without it: "
 
 
@@ -44,12 +46,15 @@ def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) 
     # The sign that adds most to the odds gives the reason. One that every dye shares puts all in doubt.
     parts = {name: calibration.WEIGHTS["wrong"][name] * values for name, values in signs.items()}
     shared = _plain_reason(fitter, best)
+    is_either = _may_be_either_kind(fitter, best)
     for at, covariance in enumerate(best.covariance):
         cause = max(parts, key=lambda name: parts[name][at])
         is_reliable = bool(chances[at] < fitter.settings.reliable_chance)
         doubt = _spectrum_doubt(unmixed, held + at, covariance, is_reliable)
         if not is_reliable and cause in _REASONS:
             doubt = replace(doubt, other=None, reason=f"{_REASONS[cause]}: {remedy}")
+        if is_reliable and is_either[at]:
+            doubt = replace(doubt, reliable=False, reason=f"{_EITHER_KIND}: {remedy}")
         doubts.append(replace(doubt, faint=bool(unmixed.clear_amounts[held + at] < CLEAR)))
     if any(role.kind == "unasked" for role in best.casting.roles):
         return [replace(each, crowded=True, reliable=False, reason=None) for each in doubts]
@@ -85,6 +90,17 @@ def signs_of_error(fitter: Fitter, best: Explanation, others: Sequence[Explanati
         "strange": np.exp(-best.comparison.log_odds[:, ANY_DYE].clip(0) / 10) if best.comparison else spread,
         "shortfall": np.log1p(best.shortfalls),
     }
+
+
+def _may_be_either_kind(fitter: Fitter, best: Explanation) -> Array:
+    """For each free component. In autofluorescent tissue, elastin is as narrow and patchy as a blue dye."""
+    roles, problem = best.casting.roles, fitter.problem
+    is_background = np.array([role.kind == "background" for role in roles], bool)
+    is_blind = fitter.roles.emits and fitter.roles.wanted is None and problem.wavelengths is not None
+    if not (is_blind and best.comparison and is_background.any()):
+        return np.zeros(len(roles), bool)
+    lead = best.comparison.log_odds[:, ANY_DYE] - best.comparison.log_odds[:, BACKGROUND]
+    return np.where(is_background, lead > 0, lead < KIND_MARGIN)
 
 
 def _dyes(explanation: Explanation) -> list[str]:
