@@ -9,7 +9,7 @@ import pytest
 @pytest.fixture(scope="session")
 def window():
     """One real viewer for the whole run, since it is slow to start."""
-    napari = pytest.importorskip("napari")
+    napari = pytest.importorskip("napari.viewer")
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("the viewer needs a display, such as xvfb-run's")
     viewer = napari.Viewer()

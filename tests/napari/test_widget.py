@@ -11,7 +11,7 @@ import dyesplit
 from dyesplit import limits, simulate
 from dyesplit.napari import lazy
 
-pytest.importorskip("napari")
+pytest.importorskip("napari.viewer")  # this folder alone would pass for a bare "napari"
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 from dyesplit.napari import jobs
