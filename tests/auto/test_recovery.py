@@ -172,3 +172,11 @@ def test_elastin_is_never_a_reliable_dye(seed):
     model = dyesplit.fit(scene.image, "fluorescence")
     elastin = spectral_angle(model.spectra, scene.spectra[3]).argmin()
     assert model.kinds[elastin] != "dye" or not model.verdicts[elastin].reliable
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dyes_that_could_hide_a_named_one_are_doubted(seed):
+    dyes = ["Cy3", "MitoTracker Orange", "Rhodamine Red-X"]
+    scene = simulate.cells(dyes=dyes, bands=6, photons=100, autofluorescence=0.4, size=128, seed=seed)
+    result = dyesplit.unmix(scene.image, F, dyes=dyes)
+    assert all(result.present[:3]) or not any(result.reliable[:3])

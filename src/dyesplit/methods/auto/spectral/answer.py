@@ -12,8 +12,14 @@ from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.uncertainty import doubts_of
 from dyesplit.methods.interface import Doubt, Separation
-from dyesplit.metrics import unit_length
+from dyesplit.metrics import spectral_angle, unit_length
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, kind_named
+
+ALIKE_DEGREES = 55.0  # from a hidden dye, within which another may have taken its light or its name
+_MAY_HOLD = (
+    "{other} was not found, but these bands barely tell it from a blend with {name}, whose map may hold it: "
+    "add a control (--control {other}=IMAGE)"
+)
 
 
 def from_explanation(
@@ -43,12 +49,17 @@ def from_explanation(
     present = (unmixed.clear_amounts[kept] > PRESENT) | (np.array(kinds, str) != "dye")
 
     missing = [name for name in fitter.prior.names if problem.dyes and name not in names]
+    hosts: dict[int, Array] = {}  # for a missing dye's row, the components that could be holding its light
     for name in missing:
         usual = np.vstack([spectra, fitter.prior.usual_spectrum(name)])
         # Where the others could pass for it, its map would take their light.
         has_room = np.linalg.matrix_rank(unit_length(usual), 0.1) > np.linalg.matrix_rank(
             unit_length(spectra), 0.1
         )
+        if not has_room:
+            hosts[len(spectra)] = np.flatnonzero(
+                spectral_angle(usual[: len(kept)], usual[-1]) < ALIKE_DEGREES
+            )
         spectra = np.vstack([spectra, usual[-1] * has_room])
 
     def doubts() -> list[Doubt]:
@@ -62,7 +73,11 @@ def from_explanation(
             each if there else absent(each, name and each.reliable)
             for each, there, name in zip(found, present, names, strict=True)
         ]
-        return [*found, *[absent(Doubt(spectra[:0]), is_settled)] * len(missing)]
+        for hidden, rows in hosts.items():
+            for row in rows:
+                found[row] = replace(found[row], reliable=False, other=hidden, reason=_MAY_HOLD)
+        missing_rows = range(len(kept), len(spectra))
+        return found + [absent(Doubt(spectra[:0]), is_settled and row not in hosts) for row in missing_rows]
 
     return Separation(
         spectra,
