@@ -44,10 +44,12 @@ def test_band_order_is_enough_without_wavelengths(name):
 
 
 def test_bands_out_of_order_are_not_forced_into_a_dyes_shape():
-    scene, order = SCENES["cells"](), np.random.default_rng(0).permutation(16)
-    spectra = dyesplit.unmix(scene.image.values[order], F, band_axis=0, n_dyes=3).spectra.values
-    for truth in scene.spectra[:, order]:
-        assert min(dyesplit.spectral_angle(truth, found) for found in spectra) < 5
+    scene, worst = SCENES["cells"](), []
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(16)
+        spectra = dyesplit.fit(scene.image.values[order], F, band_axis=0, n_dyes=3).spectra
+        worst.append(max(spectral_angle(truth, spectra).min() for truth in scene.spectra[:, order]))
+    assert np.median(worst) < 4 and max(worst) < 8
 
 
 @pytest.mark.parametrize(
