@@ -182,3 +182,11 @@ def test_dyes_that_could_hide_a_named_one_are_doubted(seed):
     scene = simulate.cells(dyes=dyes, bands=6, photons=100, autofluorescence=0.4, size=128, seed=seed)
     result = dyesplit.unmix(scene.image, F, dyes=dyes)
     assert all(result.present[:3]) or not any(result.reliable[:3])
+
+
+def test_a_control_of_a_broad_dye_that_the_catalogue_lacks_gives_its_spectrum():
+    scene = simulate.cells(dyes=("DAPI", "AF555"), bands=8, size=64)
+    broad, rng = scene.spectra.mean(axis=0), np.random.default_rng(0)
+    control = rng.poisson(broad[:, None, None] * rng.uniform(200, 900, (64, 64)))
+    model = dyesplit.fit(control, F, band_axis=0, offset=0, controls={"mine": control})
+    assert spectral_angle(model.spectra[model.names.index("mine")], broad) < 1

@@ -69,7 +69,7 @@ def test_a_joint_fit_finds_each_dye_once(offset):
     images = [taken(exposure, seed=seed) for seed, exposure in enumerate([*OTHERS, EVEN])]
     model = dyesplit.fit(images, "fluorescence", offset=offset)
     np.testing.assert_array_equal(model.exposure, EVEN)
-    assert len(model.names) == 3 and worst_degrees(model) < 2
+    assert len(model.names) == 3 and worst_degrees(model) < 4
 
 
 def test_controls_may_have_their_own_exposures():

@@ -190,8 +190,9 @@ def test_drawn_regions_give_their_dyes_spectra(viewer, widget, press):
         widget.region.setCurrentText(name)
         press("Draw")
         viewer.layers.selection.active.add_polygons(np.array(polygons))
-    press("Separate")
+    status = press("Separate")
     model = widget.model
+    assert model, status
     for name, spectrum in zip(("DAPI", "mine"), spectra, strict=True):
         assert dyesplit.spectral_angle(model.spectra[model.names.index(name)], spectrum) < 1
     assert [layer.name for layer in viewer.layers[-2:]] == ["only mine", "only DAPI"]

@@ -79,7 +79,9 @@ class Roles:
         names = prior.names if problem.dyes else []
         slots = [(name, 0.0, self._absent_price(name)) for name in names]
         # A name that the catalogue lacks may be absent too, and sooner than one whose spectrum fits.
+        # Not so a lone one, as in a control: nothing says that its spectrum cannot be a broad one.
         unlisted = sum(kind_named(name) == "dye" and name not in names for name in problem.dyes)
+        unlisted *= self.wanted != 1
         counted = max((self.wanted or 0) - len(names) - unlisted, 0)
         unnamed = [(None, 0.0, settings.absent_price / 2)] * unlisted + [(None, 0.0, REQUIRED)] * counted
         self.panels.append(Panel(2.0 * bool(self.panels), (*slots, *unnamed)))
