@@ -13,8 +13,8 @@ from typing import Any, get_args
 import numpy as np
 
 from dyesplit import __version__, limits
-from dyesplit.errors import InputError
 from dyesplit.identify.verdict import Verdict
+from dyesplit.io.versioned import VersionedFormat
 from dyesplit.io.write import write_text
 from dyesplit.maps import SOLVERS
 from dyesplit.modality import MODALITIES
@@ -23,6 +23,7 @@ from dyesplit.model.reference import Reference
 from dyesplit.vocabulary import Array, Kind
 
 FORMAT_VERSION = 2
+_FILE = VersionedFormat(FORMAT_VERSION, "model", "not a dyesplit model", "model.json")
 LEVELS = ("weights", "baseline", "blank", "gain", "read")
 PER_BAND = (*LEVELS, "wavelengths", "excitation", "exposure", "exposure_ratio")
 PER_COMPONENT = ("names", "kinds", "colours", "candidates", "signed", "present", "verdicts")
@@ -49,19 +50,7 @@ def save(values: Mapping[str, Any], path: str | PathLike[str]) -> None:
 
 def load(path: str | PathLike[str]) -> dict[str, Any]:
     """A checked value for each of KEYS."""
-    try:
-        content = json.loads(Path(path).read_bytes())
-        if (version := content["format_version"]) <= FORMAT_VERSION:
-            return _fields(_upgraded(content))
-    except OSError as error:
-        raise InputError(f"cannot read the model {path}: {error.strerror}; check the path") from error
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged or not a dyesplit model ({error!s:.100}); give a model.json"
-        ) from error
-    raise InputError(
-        f"{path} has format version {version}, past {FORMAT_VERSION}; upgrade dyesplit to open it"
-    )
+    return _FILE.load(path, lambda content: _fields(_upgraded(content)))
 
 
 def _upgraded(content: dict[str, Any]) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from dyesplit.errors import InputError
+from dyesplit.io.versioned import VersionedFormat
 from dyesplit.normalize.appearance import Appearance
 from dyesplit.normalize.stains import MOST_STAINS, Stains
 from dyesplit.normalize.tissue import FULL_SCALE
 from dyesplit.vocabulary import Array
 
 FORMAT, FORMAT_VERSION = "dyesplit normalizer", 1
+_FILE = VersionedFormat(FORMAT_VERSION, "normaliser", "no normaliser", "normalizer.json", FORMAT)
 _DENSEST = 10  # past the length of any 8-bit pixel's density
 
 
@@ -26,21 +27,7 @@ def to_json(stains: Stains, target: Appearance) -> str:
 
 
 def load(path: Path) -> tuple[Stains, Appearance]:
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] != FORMAT:
-            raise ValueError(f"it is a {content['format']}")
-        if (version := content["format_version"]) <= FORMAT_VERSION:
-            return _checked(content)
-    except OSError as error:
-        raise InputError(f"cannot read the normaliser {path}: {error.strerror}; check the path") from error
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged or no normaliser ({error!s:.100}); give a normalizer.json"
-        ) from error
-    raise InputError(
-        f"{path} has format version {version}, past {FORMAT_VERSION}; upgrade dyesplit to open it"
-    )
+    return _FILE.load(path, _checked)
 
 
 def _checked(content: dict[str, Any]) -> tuple[Stains, Appearance]:
