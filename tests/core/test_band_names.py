@@ -39,7 +39,7 @@ def posed(image, modality="fluorescence", **options):
     [
         *("Ch1", "C0", "ChS1-T2", "ChA-T1", "CHS1", "Channel 3", "Channel:0:1", "F0", "PMT 1", "HyD S 2"),
         *("Band 4", "520 nm", "523", "474-525", "Ex488 Em520", "Red", "Green", "far red", "c:1/3", "w2", ""),
-        *("T PMT", "TD1", "DIC", "BP 500-550"),
+        "BP 500-550",
     ],
 )
 def test_what_an_instrument_calls_a_channel_is_no_name(label):
@@ -154,3 +154,19 @@ def test_a_wrong_band_is_refused(dyes, words):
 def test_a_set_of_stains_has_no_one_band():
     with pytest.raises(InputError, match="H&E is several stains"):
         posed(["R", "G", "B"], "brightfield", dyes="H&E=0")
+
+
+@pytest.mark.parametrize("lamp", ["TD", "T-PMT", "BF", "DIC 40x", "Brightfield"])
+@pytest.mark.parametrize("coordinate", ["band_name", "band", "C"])
+def test_transmitted_light_in_an_array_is_left_out_as_a_files_is(lamp, coordinate):
+    axis = coordinate.removesuffix("_name")
+    names = (axis, np.array(["DAPI", lamp, "CD8"], object))
+    image = xr.DataArray(labelled("abc").values, {coordinate: names}, (axis, "y", "x"))
+    model = dyesplit.fit(image, "fluorescence", method=Recorder(), wavelengths=[450, 520])
+    assert model.excluded == {1: "transmitted light"} and model.names == ("DAPI",)
+    np.testing.assert_array_equal(model.wavelengths, [450, np.nan, 520])
+
+
+def test_the_users_own_mark_outranks_a_name():
+    image = labelled(["DAPI", "TD", "CD8"]).assign_coords(transmitted=("band", [False] * 3))
+    assert dyesplit.fit(image, "fluorescence", method=Recorder()).used.all()

@@ -145,7 +145,7 @@ def test_ome_metadata():
             400,
         ]
     by_depth = read("a.b.ome.tif", band_axis="Z")
-    assert by_depth.dims == ("band", "t", "channel", "y", "x") and not by_depth.coords
+    assert by_depth.dims == ("band", "t", "channel", "y", "x") and not by_depth["band"].coords
     with pytest.raises(InputError, match="from 0 to 2"):
         read("a.b.ome.tif", bands=[1, 3])
 

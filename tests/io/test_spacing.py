@@ -119,3 +119,25 @@ def test_the_commands_areas_use_both_pixel_sizes(tmp_path, monkeypatch):
     assert rows["area_pixels"].all()
     np.testing.assert_allclose(rows["area_um2"], rows["area_pixels"] * 0.2 * 0.25)
     assert steps(read("out/a.ome.tif")) == STEPS
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda image: image[:, ::2, ::-2, 1::3, ::4], {"t": 60, "z": 3, "y": 0.75, "x": 0.8}),
+        (lambda image: image[..., ::2], STEPS | {"x": 0.4}),
+        (lambda image: image[..., 3:9, 5:6], STEPS),
+        (lambda image: image.coarsen(y=2, x=2).mean(), STEPS | {"y": 0.5, "x": 0.4}),
+        (lambda image: image.isel(t=[0, 1, 3], z=2), {"y": 0.25, "x": 0.2}),
+        (lambda image: image[..., ::2].assign_attrs(pixel_size_um=0.4), STEPS | {"x": 0.4}),
+        (lambda image: image.assign_attrs(pixel_size_um=7), STEPS | {"x": 7}),
+        (lambda image: solved(image[..., ::2]).image[..., ::2], STEPS | {"x": 0.8}),
+    ],
+)
+def test_the_spacing_follows_the_users_own_slicing(tmp_path, change, expected):
+    tifffile.imwrite(tmp_path / "a.tif", STACK, ome=True, metadata=OME | {"TimeIncrement": 30})
+    result = solved(change(read(tmp_path / "a.tif")))
+    assert Spacing.stated_by(result.maps).steps == pytest.approx(expected)
+    assert result.image.attrs["pixel_size_um"] == pytest.approx(expected["x"])
+    row = result.measure(threshold=1).iloc[0]
+    assert row["area_um2"] == pytest.approx(row["area_pixels"] * expected["x"] * expected["y"])

@@ -11,10 +11,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from dyesplit.errors import InputError
-from dyesplit.io.checks import checked_axes, checked_wavelengths
+from dyesplit.io.checks import checked_axes, wavelengths_for
 from dyesplit.io.colour import without_alpha
 from dyesplit.io.images import read
+from dyesplit.io.labels import is_transmitted
 from dyesplit.io.selection import usable
+from dyesplit.io.spacing import with_current_spacing
 
 
 def as_image(
@@ -46,9 +48,24 @@ def as_image(
         checked = checked.astype(usable(checked.dtype))
     if np.size(wavelengths) != 4 and "source" not in checked.attrs and not (is_labelled and checked.chunks):  # type: ignore[arg-type]
         checked = without_alpha(checked)
+    if is_labelled:
+        checked = _with_names_understood(with_current_spacing(checked))
     if wavelengths is not None:
-        checked = checked.assign_coords(wavelength=("band", checked_wavelengths(wavelengths, len(checked))))
+        checked = checked.assign_coords(wavelength=("band", wavelengths_for(checked, wavelengths)))
     return checked
+
+
+def _with_names_understood(image: xr.DataArray) -> xr.DataArray:
+    """With text along the band axis as the bands' names, and transmitted light marked, as a file's is."""
+    known = image.coords.variables
+    names = known.get("band_name", known.get("band"))
+    if names is None or names.ndim != 1 or not all(isinstance(name, str) for name in names.values):
+        return image
+    found = {"band_name": names.values.astype(str)}
+    if any(is_lamp := list(map(is_transmitted, names.values))):
+        found["transmitted"] = np.array(is_lamp)
+    added = {name: ("band", values) for name, values in found.items() if name not in known}
+    return image.assign_coords(added) if added else image
 
 
 def _arranged(image: xr.DataArray, band_axis: int | str | None) -> xr.DataArray:

@@ -58,6 +58,16 @@ def checked_wavelengths(wavelengths: ArrayLike, count: int) -> Array:
     return values
 
 
+def wavelengths_for(image: xr.DataArray, wavelengths: ArrayLike) -> Array:
+    """One for each band, from one for each or for each that is not transmitted light."""
+    is_detected = ~np.asarray(image.coords.variables.get("transmitted", np.zeros(len(image))), bool)
+    if np.size(wavelengths) != (count := int(is_detected.sum())):
+        return checked_wavelengths(wavelengths, len(image))
+    values = np.full(len(image), np.nan)
+    values[is_detected] = checked_wavelengths(wavelengths, count)
+    return values
+
+
 def glance(image: xr.DataArray) -> Array:
     """(band, y, x) values on a grid over the middle of the first plane; cheap even for a slide."""
     middle = (range(max(size // 2 - 512, 0), min(size // 2 + 512, size)) for size in image.shape[-2:])

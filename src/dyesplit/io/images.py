@@ -19,7 +19,7 @@ from dyesplit import limits
 from dyesplit.errors import InputError
 from dyesplit.io.axes import name_axes
 from dyesplit.io.bands import Band, band_coords, with_meaning_of_names
-from dyesplit.io.checks import checked_axes, checked_bands, checked_wavelengths, overflows_bit_depth
+from dyesplit.io.checks import checked_axes, checked_bands, overflows_bit_depth, wavelengths_for
 from dyesplit.io.colour import in_colour, without_alpha
 from dyesplit.io.faults import naming
 from dyesplit.io.formats import open_series
@@ -72,6 +72,7 @@ def read(
         image and never the file. As far as the file gives them, `band` has the coordinates `wavelength`
         and `excitation` (nm), `band_name` and `transmitted`, and the attributes include `pixel_size_um`
         (along x), `pixel_size_y_um` (if it differs), `z_step_um`, `time_step_s` and `bit_depth`.
+        Each of those steps has a coordinate (`x_um`, `y_um`, `z_um`, `t_s`), by which it follows any slicing.
         A level or a region has the coordinates `full_y` and `full_x`, by which masks and outlines of the full
         image are fitted to it.
 
@@ -111,11 +112,7 @@ def read(
         if wavelengths is not None:
             if bands is not None and len(bands) != np.size(wavelengths) == _band_count(chosen, band_axis):
                 wavelengths = np.asarray(wavelengths)[list(bands)]
-            is_detected = ~np.asarray(image.coords.get("transmitted", np.zeros(len(image), bool)))
-            if np.size(wavelengths) == (count := int(is_detected.sum())):
-                given, wavelengths = checked_wavelengths(wavelengths, count), np.full(len(image), np.nan)
-                wavelengths[is_detected] = given
-            image.coords["wavelength"] = ("band", checked_wavelengths(wavelengths, len(image)))
+            image.coords["wavelength"] = ("band", wavelengths_for(image, wavelengths))
     image.name = image_name(path)
     image.attrs |= {"source": str(path), "series": series, "series_count": len(held)}
     if bands is not None:
@@ -295,8 +292,9 @@ def _labelled(
     described = with_meaning_of_names(series.bands) if len(series.bands) == count else [Band()] * count
     dims = ["band", *(name for name, size in others.items() if size > 1), "y", "x"]
     factors = dict(zip("yx", np.divide(full_shape, level_shape).tolist(), strict=True))
+    spacing = _spacing(series, names).scaled(factors).along(dims)
     attrs = {
-        **_spacing(series, names).scaled(factors).along(dims).attrs,
+        **spacing.attrs,
         "level_count": len(pyramid) if pyramid[1:] else None,
         "bit_depth": series.bit_depth,
         "is_rgb": series.is_rgb and list(kept)[:3] == [0, 1, 2],
@@ -304,7 +302,10 @@ def _labelled(
     }
     image = xr.DataArray(
         data,
-        band_coords([described[band] for band in kept]),
+        {
+            **band_coords([described[band] for band in kept]),
+            **spacing.coords(dict(zip(dims, selection.shape, strict=True))),
+        },
         dims,
         attrs={key: value for key, value in attrs.items() if value},
     )

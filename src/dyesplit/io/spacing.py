@@ -1,4 +1,7 @@
-"""The distance between neighbouring pixels, planes and frames, and the attributes that hold it."""
+"""The distance between neighbouring pixels, planes and frames, and the attributes that hold it.
+
+Slicing a DataArray leaves its attributes as they were, so each step also has a coordinate, which follows.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dyesplit.vocabulary import Array
+
 if TYPE_CHECKING:
     import xarray as xr
 
 UNITS = {"x": "micrometer", "y": "micrometer", "z": "micrometer", "t": "second"}
 _ATTRIBUTES = {"x": "pixel_size_um", "y": "pixel_size_y_um", "z": "z_step_um", "t": "time_step_s"}
+_COORDINATES = {"x": "x_um", "y": "y_um", "z": "z_um", "t": "t_s"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,19 @@ class Spacing:
 
     @classmethod
     def of(cls, image: xr.DataArray) -> Spacing:
-        """From an image's attributes. Pixels are square unless these say otherwise."""
+        """An image's own, however it has been sliced since its attributes were set."""
+        stated, known = cls.stated_by(image), image.coords.variables
+        factors = {}
+        for axis, step in stated.steps.items():
+            positions = known.get(_COORDINATES[axis])
+            # If the attribute has been set anew, it stands.
+            if positions is not None and isclose(positions.attrs.get("step", nan), step, rel_tol=1e-6):
+                factors[axis] = _even_step(positions.values / step)
+        return stated.scaled(factors)
+
+    @classmethod
+    def stated_by(cls, image: xr.DataArray) -> Spacing:
+        """From an image's attributes alone. Pixels are square unless these say otherwise."""
         steps = {axis: image.attrs.get(name) for axis, name in _ATTRIBUTES.items()}
         steps["y"] = steps["y"] or steps["x"]
         return cls(**{axis: float(step) for axis, step in steps.items() if step and not isnan(step)})
@@ -45,6 +63,13 @@ class Spacing:
             del steps["y"]
         return {_ATTRIBUTES[axis]: step for axis, step in steps.items()}
 
+    def coords(self, sizes: Mapping[Any, int]) -> dict[str, tuple[str, Array, dict[str, float]]]:
+        """As coordinates for axes of these sizes: each pixel's distance from the first."""
+        return {
+            _COORDINATES[axis]: (axis, np.arange(sizes[axis]) * step, {"step": step})
+            for axis, step in self.along(sizes).steps.items()
+        }
+
     @property
     def pixel_area_um2(self) -> float | None:
         return self.x * self.y if self.x and self.y else None
@@ -60,19 +85,30 @@ class Spacing:
 
     def put_on(self, image: xr.DataArray) -> xr.DataArray:
         """The image with this spacing in place of its own."""
-        image = image.copy(deep=False)
+        image = image.drop_vars(_COORDINATES.values(), errors="ignore").assign_coords(
+            self.coords(image.sizes)
+        )
         others = {name: value for name, value in image.attrs.items() if name not in _ATTRIBUTES.values()}
         image.attrs = others | self.along(image.dims).attrs
         return image
 
 
+def with_current_spacing(image: xr.DataArray) -> xr.DataArray:
+    """The image with attributes that are true of it, if it was sliced with a step."""
+    spacing = Spacing.of(image)
+    return image if spacing == Spacing.stated_by(image) else spacing.put_on(image)
+
+
 def isel_with_spacing(image: xr.DataArray, indexers: Mapping[str, Any]) -> xr.DataArray:
     """`image.isel`, with the spacing of what is selected. Unevenly spaced indices have none."""
-    factors = {}
-    for axis, indexer in indexers.items():
-        if isinstance(indexer, slice):
-            factors[axis] = abs(int(indexer.step or 1))
-        else:
-            gaps = np.unique(np.diff(np.atleast_1d(np.arange(image.sizes[axis])[np.asarray(indexer)])))
-            factors[axis] = 0 if len(gaps) > 1 else abs(int(gaps[0])) if len(gaps) else 1
+    factors = {
+        axis: _even_step(np.arange(image.sizes[axis])[at if isinstance(at, slice) else np.asarray(at)])
+        for axis, at in indexers.items()
+    }
     return Spacing.of(image).scaled(factors).put_on(image.isel(indexers))
+
+
+def _even_step(indices: Array) -> float:
+    """The distance between neighbours: 1 if there are none, and 0 if it varies."""
+    gaps = np.diff(np.ravel(indices)).round(6)
+    return 1 if not len(gaps) else abs(float(gaps[0])) if (gaps == gaps[0]).all() else 0

@@ -139,7 +139,8 @@ class Source:
         )
         image = image.rename(re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", self.name).strip(". ") or "image")
         if len(self.layers) == len(image) and "band_name" not in image.coords:
-            image = image.assign_coords(band_name=("band", [_channel(layer.name) for layer in self.layers]))
+            names = [_channel(layer.name) for layer in self.layers]
+            image = io.as_image(image.assign_coords(band_name=("band", names)))
         layer, steps = self.layers[0], Spacing.of(image).steps
         for dim, axis in zip(map(str, image.dims[1:]), self.kept, strict=True):
             step = abs(layer.scale[axis]) * layer.units[axis]
