@@ -231,3 +231,12 @@ def test_a_tiny_image_has_a_verdict(model, shape):
 
 def test_an_image_with_nothing_to_measure_is_doubted(model):
     assert model.apply(recorded(THREE) * np.nan).reliable == (False,) * 3
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (2, 2), (1, 8)])
+def test_a_mask_of_spots_or_lines_shows_the_dyes_that_are_in_them(model, height, width):
+    y, x = np.indices(MAPS.shape[1:])
+    mask, lacking = (y % 8 < height) & (x % 8 < width), THREE * np.reshape([1, 0, 1, 0], (4, 1, 1))
+    result = model.apply(recorded(lacking), mask=mask)
+    assert result.present == (True, False, True) and result.reliable[1] and False not in result.reliable
+    assert "colour that the model lacks" in model.apply(recorded(MAPS), mask=mask).verdicts[0].reason

@@ -24,13 +24,27 @@ class Cells:
         self._raw, self._sound, self._to_signal = raw, sound, to_signal
         self.side = min(side, *sound.shape)
         means, is_kept = binned(raw, sound, self.side)
-        self._numbers, self._across = np.flatnonzero(is_kept), is_kept.shape[1]
+        self._numbers, self._is_kept = np.flatnonzero(is_kept), is_kept
         means = means.reshape(len(raw), -1)
         self.signal = to_signal(means if is_kept.all() else means.take(self._numbers, axis=1))
 
+    def strays(self) -> Cells | None:
+        """Any sound pixels that are in or beside none of these cells, each as a cell of its own.
+
+        A mask of spots or lines that are thinner than a cell leaves nothing else.
+        """
+        if self._is_kept.all():
+            return None
+        (height, width), side = self._sound.shape, self.side
+        kept = np.pad(self._is_kept, [(1, 2), (1, 2)])  # the last is for the pixels past the whole cells
+        rows = kept[:-2] | kept[1:-1] | kept[2:]
+        is_near = rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
+        strays = self._sound & ~is_near.repeat(side, axis=1).repeat(side, axis=0)[:height, :width]
+        return Cells(self._raw, strays, self._to_signal, 1) if strays.any() else None
+
     def corners(self, cells: Array) -> Array:
         """(2, cell): the first row and column of each."""
-        return np.multiply(self.side, np.divmod(self._numbers[cells], self._across))
+        return np.multiply(self.side, np.divmod(self._numbers[cells], self._is_kept.shape[1]))
 
     def pixels(self, cells: Array) -> tuple[Array, Array]:
         """The (band, cell, pixel) signal of these cells, 0 where not sound, and where it is."""

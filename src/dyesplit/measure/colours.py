@@ -105,8 +105,8 @@ class ColourTally:
     def add(self, cells: Cells, corner: tuple[int, ...]) -> None:
         weights, pixels = self._test.mixing.weights[:, None], cells.side**2
         power = squared_lengths(cells.signal * weights)
-        self._all += np.sqrt(power).sum(dtype=float)
-        self._power += power.sum(dtype=float)
+        self._all += pixels * np.sqrt(power).sum(dtype=float)
+        self._power += pixels * power.sum(dtype=float)
         odd, residuals = self._test(cells.signal, pixels)
         if not len(odd):
             return
@@ -114,7 +114,7 @@ class ColourTally:
         odd, signal = odd[::step], cells.trimmed(odd[::step], residuals[:, ::step])
         still, residuals = self._test(signal, pixels)
         sizes = np.sqrt([squared_lengths(residuals), squared_lengths(signal[:, still] * weights)])
-        self._odd += step * sizes[1].sum(dtype=float)
+        self._odd += pixels * step * sizes[1].sum(dtype=float)
         places = np.tile(corner, (len(still), 1))
         places[:, -2:] += cells.corners(odd[still]).T
         kept = np.vstack([self._kept, np.column_stack([sizes.T, places])])

@@ -44,12 +44,11 @@ class PresenceTally:
         self._mixing, self._watched = mixing, watched
         self._allowances = (STAIN_TRACE, PLAIN_STAIN) if mixing.modality.is_density else (TRACE, PLAIN)
         self._plain, self._trace, self._highest = np.zeros((3, len(watched)))
-        self._sum, self._cells, self._pixels = np.zeros(mixing.spectra.shape[1]), 0, 0
+        self._sum, self._pixels = np.zeros(mixing.spectra.shape[1]), 0
 
     def add(self, cells: Cells) -> None:
-        count = cells.signal.shape[1]
-        self._sum += cells.signal.sum(axis=1, dtype=float)
-        self._cells, self._pixels = self._cells + count, self._pixels + count * cells.side**2
+        self._sum += cells.signal.sum(axis=1, dtype=float) * cells.side**2
+        self._pixels += cells.signal.shape[1] * cells.side**2
         for k in np.flatnonzero((self._plain < FEWEST_CELLS) | self._watched).tolist():
             amounts, (trace, plain) = self._margins(k, cells.signal, cells.side**2)
             rankings = amounts, np.where(trace > 0, amounts, trace), plain
@@ -62,7 +61,7 @@ class PresenceTally:
 
     def showings(self) -> list[Showing]:
         """The whole image counts as one more cell, which shows a dye that is faint but widespread."""
-        mean, found = self._sum[:, None] / max(self._cells, 1), []
+        mean, found = self._sum[:, None] / max(self._pixels, 1), []
         for k in range(len(self._watched)):
             (amount,), (trace, plain) = self._margins(k, mean, max(self._pixels, 1))
             is_plain = bool(self._plain[k] >= FEWEST_CELLS or plain[0] > 0)

@@ -76,6 +76,9 @@ class Survey:
                 self._colours.add(cells, at)
                 self._presence.add(cells)
                 self._darkest.add(cells)
+            if strays := cells.strays():
+                self._colours.add(strays, at)
+                self._presence.add(strays)
 
     def _add_flagged(self, raw: Array, values: Array, flags: Array) -> None:
         places = np.flatnonzero((flags != 0) & (flags < Flag.MASKED.value))
