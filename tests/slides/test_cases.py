@@ -1,10 +1,12 @@
 """A row for each case."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import dyesplit
 from dyesplit import InputError, Model
@@ -86,3 +88,29 @@ def test_images_count_by_their_area_whatever_their_pixels(write_slide, box):
     ]:
         with pytest.raises(InputError, match=words):
             measures_by_case(table, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", [MODEL, MODEL.in_qupath_units()])
+def test_a_class_is_pooled_as_the_union_of_its_regions(write_slide, box, model, seed):
+    rng, plane = np.random.default_rng(seed), dyesplit.read(write_slide())[:, :200, :300]
+    image = xr.concat([plane, plane.copy(data=plane.values[..., ::-1])], "z").transpose("band", ...)
+    regions, union = [], np.zeros(image.shape[1:], bool)
+    for name in ["Tumor", "tumor", "Stroma"] * 4:
+        (x, y), (width, height), z = rng.integers(0, 150, 2), rng.integers(5, 150, 2), int(rng.integers(2))
+        regions.append(box(x, y, width, height, name))
+        regions[-1]["geometry"]["plane"] = {"z": z}
+        union[z, y : y + height, x : x + width] |= name != "Stroma"
+    rows = model.apply(image.chunk(x=130)).measure(regions)
+    pooled, whole = measures_by_case(rows, region_class="Tumor"), model.apply(image).measure(union).iloc[-1]
+    assert rows["region"].nunique() == 12 and rows["repeated_pixels"].sum() > 0
+    assert pooled["DAB_area_mm2"].item() == pytest.approx(whole["area_um2"] / 1e6)
+    for name in ("positive_share", "h_score", "mean"):
+        assert pooled[f"DAB_{name}"].item() == pytest.approx(whole[name], rel=1e-4)
+
+
+def test_the_command_counts_a_region_within_another_once(write_slide, box):
+    Path("a.geojson").write_text(json.dumps([box(64, 32, 192, 128), box(64, 32, 96, 128)]))
+    main(["brightfield", write_slide(), "--stains", "H-DAB", "--labels", "a.geojson", "--no-report"])
+    assert main(["cases", "dyesplit-results", "--class", "Tumor"]) == 0
+    assert pd.read_csv("dyesplit-results/cases.csv")["DAB_area_mm2"].item() == pytest.approx(24 * 16e-6)

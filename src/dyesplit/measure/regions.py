@@ -17,8 +17,15 @@ class Regions(Protocol):
     def columns(self) -> dict[str, Array]:
         """What the table says of each region: its number as `region`, and any name and class."""
 
+    @property
+    def overlapping(self) -> Array:
+        """The indices of the regions that may repeat pixels of others of their class."""
+
     def runs(self, plane: tuple[int, ...], rows: slice, columns: slice) -> Array:
-        """(n, 4): the row, start, stop and region's index of each run in a window, from its corner."""
+        """(n, 4): the row, start, stop and region's index of each run in a window, from its corner.
+
+        The indices past the last region's are for the repeated part of each that is `overlapping`.
+        """
 
 
 class LabelRegions:
@@ -32,7 +39,7 @@ class LabelRegions:
                 "the label image holds fractions; give each region a whole number, and 0 for none"
             )
         self._values = values[values != 0]
-        self.columns = {"region": self._values.astype(np.int64)}
+        self.columns, self.overlapping = {"region": self._values.astype(np.int64)}, np.zeros(0, np.int64)
 
     def runs(self, plane: tuple[int, ...], rows: slice, columns: slice) -> Array:
         own = tuple(min(at, size - 1) for at, size in zip(plane, self._labels.shape, strict=False))
@@ -68,8 +75,13 @@ class OutlineRegions:
             raise InputError(
                 f"no region lies within the {width} x {height} image; give outlines in its pixels"
             )
-        self._runs = runs[np.argsort(runs[:, 0], kind="stable")]
+        # `cases` ignores a class's letter case. A region with no class is in one of its own.
+        names = [each.category.casefold() if each.category else index for index, each in enumerate(outlines)]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        self._classes = np.array([numbers[name] for name in names])
+        self._runs = runs[np.lexsort([runs[:, 1], self._classes[runs[:, 3]], runs[:, 0]])]
         self._rows = self._runs[:, 0].copy()
+        self.overlapping = np.unique(self._repeated(self._runs)[:, 3])
         planes = [[_position(outline, *axis, len(stack)) for axis in stack] for outline in outlines]
         self._planes = np.array(planes, int).reshape(len(outlines), len(stack))
         self.columns = {
@@ -80,10 +92,24 @@ class OutlineRegions:
 
     def runs(self, plane: tuple[int, ...], rows: slice, columns: slice) -> Array:
         first, last = np.searchsorted(self._rows, [rows.start, rows.stop])
-        runs = self._runs[first:last] - [rows.start, columns.start, columns.start, 0]
+        planes = self._planes[self._runs[first:last, 3]]
+        runs = self._runs[first:last][((planes == plane) | (planes < 0)).all(axis=1)]
+        if len(self.overlapping):
+            repeated = self._repeated(runs)
+            repeated[:, 3] = len(self._classes) + np.searchsorted(self.overlapping, repeated[:, 3])
+            runs = np.concatenate([runs, repeated])
+        runs -= [rows.start, columns.start, columns.start, 0]
         runs[:, 1:3] = runs[:, 1:3].clip(0, columns.stop - columns.start)
-        planes = self._planes[runs[:, 3]]
-        return np.asarray(runs[(runs[:, 1] < runs[:, 2]) & ((planes == plane) | (planes < 0)).all(axis=1)])
+        return np.asarray(runs[runs[:, 1] < runs[:, 2]])
+
+    def _repeated(self, runs: Array) -> Array:
+        """The parts that earlier runs of their class cover, of runs in the order of row, class and start."""
+        line = runs[:, 0] * len(self._classes) + self._classes[runs[:, 3]]
+        shift = np.cumsum(np.diff(line, prepend=-1) > 0) * runs[:, 2].max(initial=0)  # lays them end to end
+        covered = np.maximum.accumulate(runs[:, 2] + shift)[:-1] - shift[1:]
+        parts = runs[1:].copy()
+        parts[:, 2] = np.minimum(parts[:, 2], covered)
+        return np.asarray(parts[parts[:, 1] < parts[:, 2]])
 
 
 def _position(outline: Outline, axis: str, size: int, stack_axes: int) -> int:

@@ -15,6 +15,8 @@ from dyesplit.vocabulary import Array
 STRIP_PIXELS = 2**18  # solved at once, so that their amounts are still in cache when they are summed
 _ALL, _COUNTED, _TISSUE, _STAINED, _SATURATED, _SUM_X, _SUM_Y, _SUM_Z = range(8)  # a region's sums
 _TOTAL, _POSITIVE, _MODERATE, _STRONG, _EXTRA_VARIANCE, _BOUNDS = range(6)  # and a component's within it
+# The measures that are also given of what a region repeats of its class, so that a class can be pooled:
+REPEATED = ("total", "pixels", "area_pixels", "tissue_pixels", "stained_pixels", "h_score")
 _IN_STAIN = 2.0**60  # the darkness of a pixel in any stain's area: past all others, so it is tissue too
 
 
@@ -34,7 +36,8 @@ class Tally:
     ) -> None:
         self._solver, self._thresholds, self._regions = solver, thresholds, regions
         self._stack, self._per = list(sizes)[:-2], {axis: sizes.get(axis, 1) for axis in per}
-        shape = *self._per.values(), 1 + (len(regions.columns["region"]) if regions else 0)
+        places = 1 + (len(regions.columns["region"]) + len(regions.overlapping) if regions else 0)
+        shape = *self._per.values(), places
         self._pixels = np.zeros((*shape, _SUM_Z + 1))
         self._sums = np.zeros((*shape, len(thresholds.grades), _BOUNDS + 1))
         self.seen = 0  # pixels so far
@@ -113,7 +116,13 @@ class Tally:
             "h_score": 100 * (positive + moderate + strong) / tissue,
         }
         named = of_pixels | (of_components if total.shape[-1] else dict.fromkeys(of_components, np.nan))
-        return dict(zip(named, map(np.ravel, np.broadcast_arrays(*named.values())), strict=True))
+        full = dict(zip(named, np.broadcast_arrays(*named.values()), strict=True))
+        overlapping = self._regions.overlapping if self._regions else np.zeros(0, int)
+        shown = len(total) - len(overlapping)
+        for name in REPEATED:
+            full[f"repeated_{name}"] = repeated = np.full(full[name].shape, np.nan)
+            repeated[1 + overlapping] = full[name][shown:]
+        return {name: values[:shown].ravel() for name, values in full.items()}
 
 
 @kernel

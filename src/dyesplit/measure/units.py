@@ -7,7 +7,14 @@ import numpy as np
 from dyesplit.vocabulary import Array
 
 QUPATH_UNITS = "QuPath optical density"
-IN_UNITS = ("total", "total_se", "mean", "mean_se", "area_threshold")  # the measures that have them
+IN_UNITS = (
+    "total",
+    "total_se",
+    "mean",
+    "mean_se",
+    "area_threshold",
+    "repeated_total",
+)  # measures that have them
 
 
 def unit_factors(spectra: Array, qupath_units: bool) -> Array:

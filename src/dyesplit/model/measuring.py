@@ -18,7 +18,7 @@ from dyesplit.io.write import Chunk
 from dyesplit.maps import Flag
 from dyesplit.measure.amounts import AmountSolver
 from dyesplit.measure.regions import LabelRegions, OutlineRegions, Regions
-from dyesplit.measure.tally import Tally
+from dyesplit.measure.tally import REPEATED, Tally
 from dyesplit.measure.thresholds import checked_thresholds, counterstain_among, thresholds_for
 from dyesplit.measure.units import IN_UNITS, QUPATH_UNITS, unit_factors
 from dyesplit.model.components import Components
@@ -35,8 +35,9 @@ COLUMNS = (
     *("tissue_pixels", "positive_share", "weak_share", "moderate_share", "strong_share", "h_score"),
     *("region_name", "region_class", "centroid_x", "centroid_y", "centroid_z", "measures_version"),
     "stained_pixels",
+    *(f"repeated_{name}" for name in REPEATED),
 )
-_COUNTS = ("area_pixels", "pixels", "flagged_pixels", "saturated_pixels", "tissue_pixels", "stained_pixels")
+_COUNTS = [name for name in COLUMNS if name.endswith("pixels")]
 
 
 def columns_with(per: Iterable[str]) -> list[str]:

@@ -19,11 +19,14 @@ from dyesplit.io.formats import BY_SUFFIX
 from dyesplit.io.images import image_name
 from dyesplit.io.table import read_text
 from dyesplit.io.write.tables import as_typed
+from dyesplit.measure.tally import REPEATED
 from dyesplit.run.folder import SUMMARY
 
 _TEXT = ("image", "component", "region_class", "status", "kind", "units")
 _NUMBERS = ("region", "total", "pixels", "area_pixels", "area_um2", "measures_version")
 _OF_STAINS = ("tissue_pixels", "stained_pixels", "h_score")
+_REPEATED = tuple(f"repeated_{name}" for name in REPEATED)
+_COLUMNS = {*_TEXT, *_NUMBERS, *_OF_STAINS, *_REPEATED, "reliable"}
 
 
 def measures_by_case(measures: Any, cases: Any = None, *, region_class: str | None = None) -> pd.DataFrame:
@@ -38,7 +41,7 @@ def measures_by_case(measures: Any, cases: Any = None, *, region_class: str | No
         name is its case; or a table with the columns image and case; or a mapping of these. By default each
         image is a case.
     region_class : str, optional
-        Pool the regions of this class, and not the whole images.
+        Pool the regions of this class, and not the whole images. A pixel that several hold counts once.
 
     Returns
     -------
@@ -75,11 +78,10 @@ def measures_by_case(measures: Any, cases: Any = None, *, region_class: str | No
 
 def _read_summary(path: Path) -> pd.DataFrame:
     path = path / SUMMARY if path.is_dir() else path
-    wanted = {*_TEXT, *_NUMBERS, *_OF_STAINS, "reliable"}
     with naming(path), decoding(ValueError):
         text: Any = dict.fromkeys(_TEXT, str)
         table = pd.read_csv(
-            path, usecols=wanted.__contains__, dtype=text, keep_default_na=False, na_values=""
+            path, usecols=_COLUMNS.__contains__, dtype=text, keep_default_na=False, na_values=""
         )
     for name in set(_TEXT) & set(table):
         table[name] = table[name].map(as_typed, na_action="ignore")
@@ -90,13 +92,13 @@ def _checked(table: pd.DataFrame) -> pd.DataFrame:
     is_old = table["measures_version"].eq(1).any() if "measures_version" in table else "area_pixels" in table
     if is_old:
         raise InputError("some images were measured by dyesplit 0.1.0; apply the model into a new folder")
-    if missing := {*_TEXT, *_NUMBERS, *_OF_STAINS, "reliable"} - set(table):
+    if missing := _COLUMNS - set(table):
         raise InputError(f"the measures have no column {min(missing)}; give a summary.csv of this version")
     if table["units"].nunique() > 1:
         raise InputError(f"the measures are in {' and '.join(table['units'].dropna().unique())}; use one")
     if table["image"].isna().any():
         raise InputError("some rows have no image's name; fill in the column image")
-    return table.reset_index(drop=True).astype(dict.fromkeys([*_NUMBERS, *_OF_STAINS], float))
+    return table.reset_index(drop=True).astype(dict.fromkeys([*_NUMBERS, *_OF_STAINS, *_REPEATED], float))
 
 
 def _cases_of(images: list[str], cases: Any) -> dict[str, str]:
@@ -145,6 +147,12 @@ def _read_cases(path: Path) -> dict[str, str]:
         return cases
 
 
+def _summable(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """The columns with this prefix, in a form that can be added up."""
+    own = pd.DataFrame({name: rows[prefix + name] for name in REPEATED})
+    return own.assign(graded=own["h_score"] * own["tissue_pixels"])
+
+
 def _pooled(rows: pd.DataFrame) -> dict[str, Any]:
     """One case's columns. Images count by their area if all have a pixel size, and else by their pixels."""
     failed, rows = rows[rows["status"] != "done"], rows[rows["is_pooled"]]
@@ -152,8 +160,7 @@ def _pooled(rows: pd.DataFrame) -> dict[str, Any]:
     # Only an area shows the pixel size, so an image with no stain takes that of the others.
     has_size = pixel_um2.notna().any() and pixel_um2[rows["area_pixels"] > 0].notna().all()
     weights = pixel_um2.fillna(pixel_um2.mean()) if has_size else 1.0
-    counts = rows[["total", "pixels", "area_pixels", "tissue_pixels", "stained_pixels"]]
-    counts = counts.assign(graded=rows["h_score"] * rows["tissue_pixels"]).mul(weights, axis=0)
+    counts = (_summable(rows) - _summable(rows, "repeated_").fillna(0)).mul(weights, axis=0)
     columns: dict[str, Any] = {
         "images": rows["image"].nunique(),
         "failed_images": failed["image"].nunique(),
