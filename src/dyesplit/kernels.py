@@ -29,17 +29,28 @@ CACHE_VALUES = 2**17  # so many float32 values stay in a core's cache from one s
 
 # Every fast-math licence but "no NaN" and "no infinity": users' pixels hold both.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+# `_nrt=False` leaves out the counting of references to arrays.
+_SUBROUTINE_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "_nrt": False}
 _numba_config = Lock()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, keep it on disk where that is safe, and run it without the GIL."""
+    return _cached(function, fastmath=_FAST_MATH)
+
+
+def kernel_of_subroutines(function: Function) -> Function:
+    """A `kernel` that keeps to the rules of a `subroutine`."""
+    return _cached(function, **_SUBROUTINE_OPTIONS)
+
+
+def _cached(function: Function, **options: Any) -> Function:
     folder = kernel_folder(Path(function.__code__.co_filename))
-    compile_ = numba.njit(cache=bool(folder), nogil=True, error_model="numpy", fastmath=_FAST_MATH)
+    options |= {"cache": bool(folder), "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     with _numba_config:  # Numba reads the folder as it wraps a function; other packages keep their own
         usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(folder)
         try:
-            return cast("Function", compile_(function))
+            return cast("Function", numba.njit(**options)(function))
         finally:
             _CONFIG.CACHE_DIR = usual
 
@@ -49,9 +60,16 @@ def subroutine(function: Function) -> Function:
 
     Its sums keep their order, so a value comes out the same to the bit wherever it sits in a loop.
     """
-    # `_nrt=False` leaves out the counting of references to arrays.
-    compile_ = register_jitable(error_model="numpy", fastmath={"contract"}, _nrt=False)
+    compile_ = register_jitable(error_model="numpy", **_SUBROUTINE_OPTIONS)
     return compile_(function)
+
+
+def inlined(function: Function) -> Function:
+    """Paste a function into its callers, whose rules it then follows.
+
+    Numba optimises a subroutine again at each level above it, so one that calls large ones is best inlined.
+    """
+    return cast("Function", numba.njit(inline="always")(function))
 
 
 @cache

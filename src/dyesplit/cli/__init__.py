@@ -10,8 +10,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 from dyesplit.cli.commands import app
+from dyesplit.cli.stack import with_deep_stack
 
 INTERRUPTED = 130
 
@@ -26,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.disable(logging.NOTSET if debugging else logging.CRITICAL)  # readers log what they then raise
     try:
         with warnings.catch_warnings(action="default" if debugging else "ignore"):
-            status = app(list(arguments) or ["--help"], prog_name="dyesplit", standalone_mode=False) or 0
+            run = partial(app, list(arguments) or ["--help"], prog_name="dyesplit", standalone_mode=False)
+            status = with_deep_stack(run) or 0
     except Exception as error:
         if debugging:
             raise

@@ -5,10 +5,13 @@ Numba compiles in one thread at a time, so this takes a process. The run finds t
 
 from __future__ import annotations
 
+import gc
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from dyesplit.cli.stack import with_deep_stack
 
 
 @contextmanager
@@ -48,4 +51,5 @@ def _compile() -> None:
 
 
 if __name__ == "__main__":
-    _compile()
+    gc.disable()  # the process is short-lived
+    with_deep_stack(_compile)

@@ -15,7 +15,7 @@ from dyesplit.vocabulary import Array
 
 Value: TypeAlias = Any  # one float32 or float64
 
-GROUP = 512  # pixels that go through the kernel together: enough to dwarf the cost of starting a loop
+GROUP = 1024  # pixels that go through the kernel together: enough to dwarf the cost of starting a loop
 VECTOR = 64  # pixels that an unrolled SIMD loop takes at once
 # A plain number would turn float32 arithmetic into float64.
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)

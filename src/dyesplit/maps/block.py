@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.kernels import kernel, subroutine
+from dyesplit.kernels import kernel_of_subroutines, subroutine
 from dyesplit.maps.algebra import GROUP, ZERO, aligned_rows, larger, multiply, packed
 from dyesplit.maps.cholesky import Layout, layout, plan_cholesky
 from dyesplit.maps.closed_form import MOST_IN_CLOSED_FORM, solve_in_closed_form
@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
 def workspace(tables: Tables) -> Workspace:
     """The buffers that `solve_block` needs for these tables."""
     (k, n_bands), rows = tables.spectra.shape, layout(len(tables.lower))
-    width, shifts = GROUP if k <= _LARGE_SYSTEM else GROUP // 2, max(k, MOST_COMPONENTS + 1)
+    width, shifts = GROUP if k <= _LARGE_SYSTEM else GROUP // 4, max(k, MOST_COMPONENTS + 1)
     system = rows.end if tables.reweighted or tables.needs_search else rows.gram
     edges = list(accumulate([0, n_bands, n_bands, k, k, shifts, 3, system]))
     floats, integers = aligned_rows(edges[-1], width, tables.spectra.dtype), aligned_rows(3, width, np.uint32)
@@ -64,7 +64,7 @@ def search_steps(tables: Tables) -> Array | None:
     )
 
 
-@kernel
+@kernel_of_subroutines
 def solve_block(
     tables: Tables,
     products: Array,

@@ -6,14 +6,14 @@ a >= lower. `g` holds the lower triangle of G, row after row.
 
 from __future__ import annotations
 
-from dyesplit.kernels import subroutine
+from dyesplit.kernels import inlined, subroutine
 from dyesplit.maps.algebra import ONE, Value, packed
 from dyesplit.vocabulary import Array
 
 MOST_IN_CLOSED_FORM = 4
 
 
-@subroutine
+@inlined
 def solve_in_closed_form(g: Array, r: Array, lower: Array, amounts: Array, reduced: Array) -> None:
     """Store each pixel's minimum in `amounts`. With four, `r` and 10 rows of `reduced` are overwritten."""
     k, width = len(lower), amounts.shape[1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.kernels import subroutine
+from dyesplit.kernels import inlined
 from dyesplit.maps.algebra import HALF, ZERO, multiply
 from dyesplit.maps.tables import Tables
 from dyesplit.vocabulary import Array
@@ -87,7 +87,7 @@ def thresholds(tables: Tables, dtype: np.dtype[np.generic], ceiling: float, nois
     )
 
 
-@subroutine
+@inlined
 def flag_hot(
     mixing: Array,
     freedom: Array,

@@ -194,11 +194,12 @@ class MapSolver:
         flags = np.empty(math.prod(shape), np.uint8)
         size = min(block_pixels(n_bands), len(flags))
         parts = list(split(pixels, size))
+        remaining = iter(parts)  # shared, so that a thread which is held up takes fewer
 
-        def solve(first: int, stop: int) -> None:
+        def solve(*_: int) -> None:
             loader, work = Loader(pixels, size), workspace(tables)
             plans = spectrum_products(tables), search_steps(tables), pivot_table(tables)
-            for start, part in parts[first:stop]:
+            for start, part in remaining:
                 block = loader.load(part)
                 solve_block(tables, *plans, limits, block, work, maps, flags, start, part[0].size)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.kernels import subroutine
+from dyesplit.kernels import inlined
 from dyesplit.maps.algebra import ONE, ZERO, larger, multiply, packed, padded
 from dyesplit.maps.tables import RIDGE, Tables
 from dyesplit.modality.variance import relative_variance
@@ -24,7 +24,7 @@ def spectrum_products(tables: Tables) -> Array:
     return padded(tables.spectra[i] * tables.spectra[j])
 
 
-@subroutine
+@inlined
 def reweigh(
     tables: Tables,
     products: Array,

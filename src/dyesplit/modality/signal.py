@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
-from dyesplit.kernels import kernel
+from dyesplit.kernels import inlined, kernel
 from dyesplit.vocabulary import Array
 
 # Stray light in a microscope exceeds this, so a darker reading says nothing more about the stain.
@@ -16,7 +15,7 @@ _SERIES = tuple(np.float32(2 / np.log(10) / power) for power in (1, 3, 5, 7))
 _LOG10_OF_2 = np.float32(np.log10(2))
 
 
-@numba.njit(inline="always")
+@inlined
 def signal_of(raw: np.float32, reference: np.float32, is_density: bool) -> np.float32:
     """Counts above the offset or, if `is_density`, optical density against the white level.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.kernels import grain_for, in_parallel, kernel
+from dyesplit.kernels import grain_for, in_parallel, kernel, subroutine
 from dyesplit.vocabulary import Array
 
 BIN = 4
@@ -51,7 +51,7 @@ def _block_means(
                 means[band, row, column] /= max(counts[row, column], np.float32(1))
 
 
-@kernel
+@subroutine
 def sum_runs(line: Array, side: int, sums: Array) -> None:
     """Add up each run of `side` values. The usual sides are spelt out: only a constant stride vectorises."""
     if side == 1:
