@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.signal import correlate2d
 
 import dyesplit
 from dyesplit import Flag
 from dyesplit.io import as_image
 from dyesplit.maps.alignment import Alignment
 from dyesplit.sample.noise import measure_noise
-from dyesplit.sample.shifts import measure_shifts
+from dyesplit.sample.shifts import REACH, SIDE, _correlations, measure_shifts
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -141,3 +142,13 @@ def test_real_channels_are_left_alone():
     root = Path(os.environ["DYESPLIT_DATA"])
     paths = [path for folder in ("ordinary/*", "bacteria", "mouse") for path in root.glob(f"{folder}/*.tif")]
     assert paths and not [path for path in paths if measure_shifts(as_image(path)) is not None]
+
+
+@pytest.mark.parametrize("windows", [8, 19])
+def test_correlations_are_scipys(windows):
+    detail = np.random.default_rng(0).standard_normal((3, SIDE - 4, SIDE - 4, windows), np.float32)
+    pairs, lags = np.array([[0, 1], [2, 0]]), slice(SIDE - 5 - REACH, SIDE - 4 + REACH)
+    for (first, second), found in zip(pairs, _correlations(detail, pairs), strict=True):
+        for n in range(windows):
+            expected = correlate2d(detail[second, ..., n], detail[first, ..., n])[lags, lags]
+            np.testing.assert_allclose(found[..., n], expected, atol=1e-3)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import TypeAlias
 
@@ -87,6 +87,7 @@ _SHORT_KEY = 4  # characters: up to here, one wrong letter gives another word, a
 _LONGEST_NAME = 6  # words
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> str:
     """What is left of a name without its case, punctuation and customary variations."""
     key = _FILLER.sub("", name.casefold())

@@ -37,7 +37,7 @@ class Components:
         One that points past the last row is an absent dye, with a spectrum of zeros.
         """
         rows = [min(identity.index, len(kinds)) for identity in identities]
-        spectra, kinds = np.pad(spectra, [(0, 1), (0, 0)]), (*kinds, "dye")
+        spectra, kinds = np.vstack([spectra, np.zeros(spectra.shape[1])]), (*kinds, "dye")
         signed, present = np.append(signed, False).astype(bool), np.append(present, False)
         return cls(
             spectra=spectra[rows],

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -605,15 +605,26 @@ def labelled_result(
     """A result of these arrays, with the image's axes and pixel size and the model's names."""
     coords = {name: coord for name, coord in image.coords.variables.items() if "band" not in coord.dims}
     attrs = Spacing.of(image).attrs
-    named, dims = {"component": np.array(model.names, str), **coords}, image.dims[1:]
+    named, dims = _component_axis(model.names), image.dims[1:]
     return Result(
         model,
         image,
-        xr.DataArray(maps, named, ("component", *dims), "maps", attrs | {"units": model.units}),
+        xr.DataArray(
+            maps,
+            named.assign(coords) if coords else named,
+            ("component", *dims),
+            "maps",
+            attrs | {"units": model.units},
+        ),
         xr.DataArray(flags, coords, dims, "flags", attrs),
         mask,
         classification,
     )
+
+
+@lru_cache(maxsize=16)  # making an index takes longer than solving a small tile
+def _component_axis(names: tuple[str, ...]) -> xr.Coordinates:
+    return xr.Coordinates({"component": np.array(names, str)})
 
 
 def _is_measured(light: Any) -> bool:

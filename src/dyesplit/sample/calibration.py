@@ -120,7 +120,9 @@ def calibrate(
             valid, emptiest = valid & ~white, evidence
 
     def in_every_band(signal: Array) -> Array:
-        raw = modality.raw_from_signal(signal, screened.rough_baseline).astype(float)
+        raw: Array = modality.raw_from_signal(signal, screened.rough_baseline).astype(float)
+        if screened.used.all():
+            return raw
         levels = np.full(len(used), np.median(raw), float)
         levels[screened.used] = raw
         return levels

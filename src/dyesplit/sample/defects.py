@@ -7,7 +7,7 @@ import numpy as np
 from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import Modality
 from dyesplit.sample.border import widened
-from dyesplit.sample.mosaic import Mosaic, is_full_white
+from dyesplit.sample.mosaic import Mosaic, is_full_white, spaced
 from dyesplit.vocabulary import Array
 
 GLANCE, FEWEST = 499, 16  # pixels that clear most bands of being dead, and fewest that can show one to be
@@ -31,11 +31,11 @@ PADDED = 0.01  # least share of a slide that counts as padding
 def dead_bands(mosaic: Mosaic, modality: Modality) -> dict[int, str]:
     """Bands that are mostly missing, never vary or get no light, unless the whole image is like that."""
     pixels = mosaic.raw.reshape(len(mosaic.raw), -1)
-    shown = np.flatnonzero(np.isfinite(mosaic.peak) & ~mosaic.has_empty)
-    glance = pixels[:, shown[:: 1 + len(shown) // GLANCE]]
+    shown = np.ravel(np.isfinite(mosaic.peak) & ~mosaic.has_empty)
+    glance = pixels.take(spaced(shown, GLANCE), axis=1)
     present = np.isfinite(glance).sum(axis=1)
     dead = dict.fromkeys(np.flatnonzero(2 * present < present.max()).tolist(), "values are missing")
-    if len(shown) < FEWEST:
+    if glance.shape[1] < FEWEST:
         return dead
     unlit = modality.is_unlit(glance).mean(axis=1) >= UNLIT
     flat = dict.fromkeys(np.flatnonzero(unlit).tolist(), "no light")
@@ -95,10 +95,13 @@ def _has_straight_edges(area: Array, shown: Array) -> bool:
 def white_padding(mosaic: Mosaic, used: Array) -> Array:
     """Where a slide is pure white in every band: padding, or glass that is overexposed."""
     top = float(np.fmax.reduce(mosaic.peak, axis=None))
-    white = (mosaic.peak == top) & is_full_white(top, mosaic.full_scale)
-    for band in np.flatnonzero(used) if white.any() else ():
-        white &= mosaic.raw[band] == top
-    return np.asarray(white & (white.mean() >= PADDED))
+    white: Array = mosaic.peak == top
+    if is_full_white(top, mosaic.full_scale) and np.count_nonzero(white) >= PADDED * white.size:
+        for band in np.flatnonzero(used):
+            white &= mosaic.raw[band] == top
+        if np.count_nonzero(white) >= PADDED * white.size:
+            return white
+    return np.zeros_like(white)
 
 
 def hot_pixels(signal: Array, mosaic: Mosaic, used: Array, modality: Modality) -> Array:
@@ -120,7 +123,7 @@ def hot_pixels(signal: Array, mosaic: Mosaic, used: Array, modality: Modality) -
     )
     hot: Array = leads > 0
     if mosaic.binning > 1:  # binning makes a spike of a small spot too, but that is spread within its block
-        y, x = at = np.nonzero(hot)
+        y, x = at = np.divmod(np.flatnonzero(hot), shape[1])  # np.nonzero is slow with two axes
         above_mean = mosaic.peak[at] - mosaic.raw[:, y, x][used].max(axis=0)
         hot[at] = above_mean >= ALONE * (mosaic.binning**2 - 1) * leads[at]
     hot[:2] = hot[-2:] = hot[:, :2] = hot[:, -2:] = True

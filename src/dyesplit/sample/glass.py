@@ -22,6 +22,7 @@ WHITES = np.array([[0.75, 0.025, 0.014], [0.23, 0.095, 0.06], [0.02, 0.5, 1.0]])
 CASTS = np.array([[0.95, 0.006], [0.05, 0.04]])  # share and deviation of its tint: white-balanced, or not
 STAINS = np.linspace(0, 0.9, 50) ** 2  # the densities of stain that the palest spots might hold
 THIN_STAIN = 0.05  # the mean of those, before the spots are seen
+STAIN_PRIOR = np.gradient(STAINS) / THIN_STAIN / (1 + STAINS / THIN_STAIN) ** 2
 COLOUR_ERROR = 0.15  # by which that stain's colour may differ from the pale tissue's, per unit of density
 PLATEAU = 0.015  # where this share of the pixels is as pale as the palest, they are as likely glass as not
 
@@ -36,9 +37,9 @@ class Palest(NamedTuple):
 
 def find_palest(signal: Array, valid: Array) -> Palest | None:
     """The palest spots of a (band, y, x) density; None if no 3 x 3 pixels are all valid."""
-    sums = np.zeros((len(DENSITIES), len(signal) + 1))
+    sums = np.zeros((len(DENSITIES) + 1, len(signal) + 1))  # the last bin takes invalid pixels
     _histogram(signal, valid, sums)
-    return _palest(sums[:, -1], sums[:, :-1])
+    return _palest(sums[:-1, -1], sums[:-1, :-1])
 
 
 def palest_of_spots(signal: Array) -> Palest | None:
@@ -50,16 +51,20 @@ def palest_of_spots(signal: Array) -> Palest | None:
 
 def _palest(counts: Array, sums: Array) -> Palest | None:
     """From the number of spots in each bin of DENSITIES, and their (bin, band) summed signal."""
-    if not (total := counts.sum()):
+    filled = np.flatnonzero(counts)
+    if not len(filled):
         return None
+    densities, counts, sums = DENSITIES[filled], counts[filled], sums[filled]
+    ranks = np.cumsum(counts)
+    total = ranks[-1]
 
     def between(low: float, high: float) -> Array:
         """The share of each bin that lies between two ranks."""
-        return np.asarray(np.diff(np.cumsum(counts).clip(low, high), prepend=low) / counts.clip(1))
+        return np.asarray((ranks.clip(low, high) - (ranks - counts).clip(low, high)) / counts)
 
     weights = between(0, max(PALEST * total, FEWEST))
     for _ in range(CLIMBS):  # noise and sharpening make the very palest pixels paler than the glass
-        distance = (DENSITIES - np.average(DENSITIES, weights=weights * counts)) / RIPPLE
+        distance = (densities - (densities * weights) @ counts / (weights @ counts)) / RIPPLE
         weights = np.exp(-(distance**2) / 2) + 1e-9 * weights
     pale = between(PALE_TISSUE[0] * total, PALE_TISSUE[1] * total)
     return Palest(
@@ -78,7 +83,7 @@ def rgb_white(palest: Array, tissue: Array, share: float, full_scale: float) -> 
     level = implied.mean(axis=1)
     tint, blur = implied - level[:, None], (COLOUR_ERROR * STAINS) ** 2
 
-    prior = np.gradient(STAINS) / THIN_STAIN / (1 + STAINS / THIN_STAIN) ** 2
+    prior = STAIN_PRIOR.copy()
     prior[0] += (share / PLATEAU) ** 4
     white_share, white_mean, white_deviation = WHITES.T[:, :, None, None]  # axes: white, cast, stain
     cast_share, cast_deviation = CASTS.T[:, :, None]
@@ -99,7 +104,11 @@ def rgb_white(palest: Array, tissue: Array, share: float, full_scale: float) -> 
 def _histogram(signal: Array, valid: Array, sums: Array) -> None:
     """Add each pixel's signal, and 1, to the bin of its neighbourhood's mean density."""
     bands, height, width = signal.shape
-    rows, bins = np.empty((3, width), np.float32), np.empty(width, np.int32)
+    rows, columns, bins = (
+        np.empty((3, width), np.float32),
+        np.empty(width, np.float32),
+        np.empty(width, np.uint32),
+    )
     scale, first = np.float32(1 / (9 * bands * STEP)), np.float32(DENSITIES[0] / STEP - 0.5)
     for y in range(height):
         row = rows[y % 3]
@@ -110,13 +119,14 @@ def _histogram(signal: Array, valid: Array, sums: Array) -> None:
                 row[x] += signal[band, y, x]
         if y < 2:
             continue
-        columns = rows[0] + rows[1] + rows[2]
+        for x in range(width):
+            columns[x] = rows[0, x] + rows[1, x] + rows[2, x]
         for x in range(width - 2):
             place = (columns[x] + columns[x + 1] + columns[x + 2]) * scale - first
-            bins[x] = np.int32(min(max(place, np.float32(0)), np.float32(len(sums))))
+            bins[x] = np.uint32(min(max(place, np.float32(0)), np.float32(len(sums) - 1)))
         for x in range(width - 2):
-            if bins[x] < len(sums):
-                at = np.uintp(bins[x])
-                sums[at, bands] += 1
-                for band in range(bands):
-                    sums[at, band] += signal[band, y - 1, x + 1]
+            sums[bins[x], bands] += 1
+        for band in range(bands):
+            values = signal[band, y - 1, 1:]
+            for x in range(width - 2):
+                sums[bins[x], band] += values[x]

@@ -43,6 +43,13 @@ class Mosaic:
         return np.asarray(self.planes[-1] != 0)
 
 
+def spaced(where: Array, most: int) -> Array:
+    """The flat indices of at most so many of the pixels that are True, at even steps among them."""
+    count = np.count_nonzero(where)
+    step = 1 + count // most
+    return np.arange(0, count, step) if count == where.size else np.flatnonzero(where)[::step]
+
+
 def is_full_white(value: float, full_scale: float) -> bool:
     """Whether a scanner could have padded a slide with this value."""
     return value in (full_scale, 255, 1)

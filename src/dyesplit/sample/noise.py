@@ -11,6 +11,7 @@ from dyesplit.vocabulary import Array
 
 SITES, VALUES = 12_000, 250_000  # at most so many neighbourhoods, and neighbourhoods times bands
 FEWEST_SITES = 2000  # but at least so many, where the image has them
+FEW_BANDS = 6
 NOISY = 2.0  # a band is noisy past so many times the median deviation
 PRECISION = 1e-4  # noise is never taken as less than this share of the mean signal
 ABSENT = 1e-3  # under this share of the mean signal, noise is not a detector's
@@ -64,16 +65,16 @@ def _roughness(signal: Array, valid: Array, step: int, rough: Array, level: Arra
     `signal` is (band, pixel), and `valid` (y, x).
     """
     bands, (height, width) = len(signal), valid.shape
-    sites, count = np.empty(rough.shape[1], np.uint64), 0
+    sites, columns, count = np.empty(rough.shape[1], np.uint64), np.empty(width, np.bool_), 0
     one, down = np.uint64(1), np.uint64(width)  # unsigned indices need no check for wrapping round
     for y in range(1, height - 1, step):
-        for x in range(1, width - 1, step):
-            whole = True
-            for dy in range(-1, 2):
-                whole &= valid[y + dy, x - 1] & valid[y + dy, x] & valid[y + dy, x + 1]
-            if whole:
-                sites[count] = y * width + x
-                count += 1
+        above_row, row, below_row = valid[y - 1], valid[y], valid[y + 1]
+        for x in range(width):
+            columns[x] = above_row[x] & row[x] & below_row[x]
+        for left in range(0, width - 2, step):
+            at = np.uint64(left)
+            sites[count] = y * width + left + 1
+            count += columns[at] & columns[at + one] & columns[at + one + one]
     for band in range(bands):
         plane = signal[band]
         for site in range(count):
@@ -137,7 +138,8 @@ def unshared(rough: Array) -> Array:
     bands, count = rough.shape
     if count < 4 * bands:
         return np.ones(bands)
-    products = (rough @ rough.T).astype(float)
+    # For a few long rows, BLAS's dot products are several times as quick as its matrix product.
+    products = (np.vecdot(rough[:, None], rough) if bands <= FEW_BANDS else rough @ rough.T).astype(float)
     size = np.sqrt(np.diag(products)) + 1e-30
     correlation = products / np.outer(size, size)
     np.fill_diagonal(correlation, 1 + 1e-5)

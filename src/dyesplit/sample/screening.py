@@ -14,7 +14,7 @@ from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE, Modality
 from dyesplit.modality.signal import signal_of
 from dyesplit.sample.defects import clipping_level, hot_pixels, lost_parts, white_padding
-from dyesplit.sample.mosaic import Mosaic
+from dyesplit.sample.mosaic import Mosaic, spaced
 from dyesplit.sample.noise import Noise, measure_noise
 from dyesplit.vocabulary import Array
 
@@ -82,10 +82,9 @@ def _screen_slide(mosaic: Mosaic, used: Array, is_rgb: bool) -> Screened:
     clear = _narrowed(valid, size < OPAQUE)
     is_mostly_clear = is_rgb or np.count_nonzero(clear) > MOSTLY * np.count_nonzero(valid)
     noise = measure_noise(signal, _narrowed(clear if is_mostly_clear else valid, ~white))
-    sound = noise.typical <= max(ONLY_NOISE**2 * np.median(noise.typical), LOUD**2)
     if is_rgb:
         clear = _narrowed(valid, size < OPAQUE_RGB)
-    elif not sound.all():
+    elif not (sound := noise.typical <= max(ONLY_NOISE**2 * np.median(noise.typical), LOUD**2)).all():
         used = used.copy()
         used[used] = sound
         return _screen_slide(mosaic, used, is_rgb)
@@ -111,8 +110,8 @@ def _finite(size: Array) -> Array:
 
 def _rough_baseline(mosaic: Mosaic, used: Array, likely: Array, modality: Modality) -> Array:
     """A low value of each used band, or on a slide a high one."""
-    where = np.flatnonzero(_narrowed(_finite(np.abs(mosaic.peak)), likely))
-    values = mosaic.raw.reshape(len(used), -1).take(where[:: 1 + len(where) // ROUGH_PIXELS], axis=1)[used]
+    where = _narrowed(_finite(np.abs(mosaic.peak)), likely)
+    values = mosaic.raw.reshape(len(used), -1).take(spaced(where, ROUGH_PIXELS), axis=1)[used]
     values = np.sort(values.compress(_finite(np.abs(values).max(axis=0)), axis=1))
     margin = int(ROUGH_SHARE * values.shape[1])
     return modality.rough_baseline(values[:, margin].astype(float), values[:, -1 - margin].astype(float))

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import limits
-from dyesplit.kernels import kernel
+from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.maps.alignment import Alignment
 from dyesplit.modality import Modality
 from dyesplit.sample.drawing import spread
@@ -22,7 +22,7 @@ from dyesplit.vocabulary import Array
 SIDE, GLANCE_STEP, GLANCE_BANDS = 32, 4, 6  # a window's side, and the grid and bands by which it is chosen
 PLACES, WINDOWS, FEWEST_WINDOWS = 128, 32, 8  # windows that are glanced at, measured, and needed
 ALL_PAIRS = 6  # with more bands, only neighbours are compared, in half as many windows
-REACH = 4  # pixels; a peak of correlation must lie within this
+REACH = 4  # pixels; a peak of correlation must lie within this. `_correlate` takes its 9 lags in threes
 
 # What makes the evidence for a pair of bands clear
 CORRELATION, SIGNIFICANCE = 0.2, 5.0  # of their detail at the peak, and that in standard errors
@@ -61,10 +61,7 @@ def measure_shifts(image: xr.DataArray, ignored: Collection[int] = ()) -> Array 
     pairs = np.array(list(combinations(range(len(bands)), 2) if few else pairwise(range(len(bands)))))
     detail = _laplacian(windows)
     _tame(detail, _TAPER)
-    correlations = np.zeros((len(pairs), 2 * REACH + 1, 2 * REACH + 1, windows.shape[-1]), np.float32)
-    _correlate(_in_rows(detail), pairs, correlations)
-
-    links = _links(correlations, pairs)
+    links = _links(_correlations(detail, pairs), pairs)
     slight = [link for link in links if np.hypot(*link.shift) <= LEAST_SHIFT]
     large = [link for link in links if np.hypot(*link.shift) > LEAST_SHIFT and _is_copy(windows, link)]
     found = _band_shifts(slight + large, len(bands), LEAST_SHIFT if large else DRIFT)
@@ -190,25 +187,46 @@ def _tame(detail: Array, taper: Array) -> None:
                     fine[y, x, n] *= sizes[n]
 
 
+def _correlations(detail: Array, pairs: Array) -> Array:
+    """(pair, y lag, x lag, window): the sums of products of (band, y, x, window) detail."""
+    bands, side, _, count = detail.shape
+    framed = np.zeros((bands, side + 2 * REACH, side + 2 * REACH, count), np.float32)
+    framed[:, REACH:-REACH, REACH:-REACH] = detail
+    sums = np.empty((len(pairs), 2 * REACH + 1, 2 * REACH + 1, count), np.float32)
+    in_parallel(
+        lambda start, stop: _correlate(
+            _in_rows(detail), _in_rows(framed), pairs[start:stop], sums[start:stop]
+        ),
+        len(pairs),
+        grain=grain_for(detail[0].size * (2 * REACH + 1)),
+    )
+    return sums
+
+
 @kernel
-def _correlate(detail: Array, pairs: Array, correlations: Array) -> None:
-    """Fill (pair, y lag, x lag, window) with the sums of products."""
-    side, count = detail.shape[1], correlations.shape[-1]
-    line = np.empty(side * count, np.float32)
+def _correlate(detail: Array, framed: Array, pairs: Array, sums: Array) -> None:
+    """Four rows and three lags in y are taken at once, which loads a third as many values."""
+    side, (_, lags, _, count) = detail.shape[1], sums.shape
+    lines = np.empty((3, side * count), np.float32)
     for pair in range(len(pairs)):
-        first, second = detail[pairs[pair, 0]], detail[pairs[pair, 1]]
-        for dy in range(-REACH, REACH + 1):
-            for dx in range(-REACH, REACH + 1):
-                line[:] = 0
-                for y in range(max(0, -dy), min(side, side - dy)):
-                    a, b = first[y, max(0, -dx) * count :], second[y + dy, max(0, dx) * count :]
-                    for at in range((side - abs(dx)) * count):
-                        line[at] += a[at] * b[at]
-                sums = correlations[pair, dy + REACH, dx + REACH]
-                for x in range(side):
-                    part = line[x * count :]
+        first, second = detail[pairs[pair, 0]], framed[pairs[pair, 1]]
+        for dy in range(0, lags, 3):
+            for dx in range(lags):
+                lines[:] = 0
+                for y in range(0, side, 4):
+                    a, b, left = first[y:], second[y + dy :], np.uintp(dx * count)
+                    for at in range(side * count):
+                        a0, a1, a2, a3, to = a[0, at], a[1, at], a[2, at], a[3, at], left + np.uintp(at)
+                        b0, b1, b2, b3, b4, b5 = b[0, to], b[1, to], b[2, to], b[3, to], b[4, to], b[5, to]
+                        lines[0, at] += a0 * b0 + a1 * b1 + a2 * b2 + a3 * b3
+                        lines[1, at] += a0 * b1 + a1 * b2 + a2 * b3 + a3 * b4
+                        lines[2, at] += a0 * b2 + a1 * b3 + a2 * b4 + a3 * b5
+                for lag in range(3):
                     for n in range(count):
-                        sums[n] += part[n]
+                        total = np.float32(0)
+                        for x in range(side):
+                            total += lines[lag, np.uintp(x * count + n)]
+                        sums[pair, dy + lag, dx, n] = total
 
 
 def _links(correlations: Array, pairs: Array) -> list[Link]:

@@ -10,7 +10,7 @@ import numpy as np
 from dyesplit.catalogue import lookup, nearest_spelling
 from dyesplit.methods.auto.doubts import CONTRADICTED_DEGREES, CONTROL, absent, contradicted, remedy_for
 from dyesplit.methods.auto.rgb.histogram import Histogram, Pixels, colours_of
-from dyesplit.methods.auto.rgb.selection import PRESENT, Reading, known_artifacts, readings
+from dyesplit.methods.auto.rgb.selection import PRESENT, Fits, Reading, known_artifacts, readings
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Doubt, Problem, Separation
 from dyesplit.metrics import spectral_angle
@@ -26,9 +26,9 @@ LEAST_ERROR, GREY = 0.02, 0.01  # of a hue
 
 def from_colours(problem: Problem, noise: Noise, known: Array, settings: Settings) -> Separation:
     """The (n, 3) `known` spectra, the stains that were asked for or found, and any ink."""
-    pixels = Pixels(problem, noise)
-    cells, held = pixels.counted(), len(known)
-    best, *others = readings(problem, pixels, cells, known, settings)
+    fits = Fits(Pixels(problem, noise), settings)
+    cells, held = fits.cells, len(known)
+    best, *others = readings(problem, fits, known, settings)
     present, told = best.present & (cells.tissue > 0), {*problem.known, *problem.dyes}
     # The user's stains and count come first. Any other stain gets a row only if it is there.
     asked = [row for row, slot in enumerate(best.slots) if slot.name in told]
@@ -59,7 +59,7 @@ def from_colours(problem: Problem, noise: Noise, known: Array, settings: Setting
         # A name that wins only because it is the commoner is no sure one.
         fairer = replace(settings, rarity_weight=settings.rarity_weight / 2)
         blind = replace(problem, dyes=(), n_dyes=None) if problem.dyes else problem
-        rivals = readings(blind, pixels, cells, known, fairer)
+        rivals = readings(blind, fits, known, fairer)
         shared = _shared_reason(problem, cells, best, rivals)
         of_stains = [_doubt(best, rows, row, present[row], shared) for row in rows]
         for row in np.flatnonzero(present[:held]):

@@ -100,6 +100,8 @@ def _place(planes: Array, axes: Array, values: Array, cells: Array) -> None:
 @kernel
 def _add_up(values: Array, cells: Array, sums: Array) -> None:
     for at in range(len(cells)):
-        sums[cells[at], 0] += 1
-        for row in range(3):
-            sums[cells[at], row + 1] += values[row, at]
+        cell, first, second, total = np.uintp(cells[at]), values[0, at], values[1, at], values[2, at]
+        sums[cell, 0] += np.float32(1)
+        sums[cell, 1] += first
+        sums[cell, 2] += second
+        sums[cell, 3] += total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -58,10 +59,18 @@ class Reading(NamedTuple):
         return frozenset(slot.name or row for row, slot in enumerate(there))
 
 
-def readings(
-    problem: Problem, pixels: Pixels, cells: Histogram, known: Array, settings: Settings
-) -> list[Reading]:
+class Fits:
+    """An image's histogram, to which each set of stains is fitted once, however often it is read."""
+
+    def __init__(self, pixels: Pixels, settings: Settings) -> None:
+        self.cells = cells = pixels.counted()
+        self.of = cache(partial(fit_hues, cells, settings=settings))
+        self.ink_beside = cache(partial(find_ink, pixels, cells, settings=settings))
+
+
+def readings(problem: Problem, fits: Fits, known: Array, settings: Settings) -> list[Reading]:
     """The likeliest first. The (n, 3) `known` spectra are the first slots of each."""
+    cells = fits.cells
     found: list[Reading] = []
     panels = sorted(
         (
@@ -72,15 +81,16 @@ def readings(
     )
     for least, price, slots in panels:
         if least < min((each.cost for each in found), default=np.inf) + CLOSE:
-            found.append(_read(cells, slots, price, settings))
+            found.append(_read(fits.of(_expected(slots)), slots, price, settings))
     # Ink drags a stain's hue towards its own, so it is looked for beside the commonest sets, not the best.
     cheapest = min(price for _, price, _ in panels)
     for least, price, slots in panels:
         best = min(each.cost for each in found)
         if price == cheapest and len(slots) == 2 and least + settings.ink_price < best:
-            ink = find_ink(pixels, cells, np.array([each.expected.hue for each in slots]), settings)
-            if ink and price + ink.cost < best:
-                found.append(_read(ink.elsewhere, slots, price + ink.cost, settings)._replace(ink=ink.hue))
+            ink = fits.ink_beside(_expected(slots))
+            if ink and price + ink.least_cost < best and price + ink.cost < best:
+                fit = fit_hues(ink.elsewhere, _expected(slots), settings)
+                found.append(_read(fit, slots, price + ink.cost, settings)._replace(ink=ink.hue))
     return sorted(found, key=lambda each: each.cost)
 
 
@@ -151,14 +161,17 @@ def _least_cost(cells: Histogram, slots: Sequence[Slot]) -> float:
     """A cheap and rough lower bound: the line must at least reach the image's mean hue."""
     if len(slots) == 3:
         return 0.0
-    (first, *_), (second, *_) = (each.expected for each in slots)
+    first, second = (each.expected.hue for each in slots)
     off, along = cells.mean_hue - first, second - first
     off = off - along * np.clip(off @ along / (along @ along + 1e-9), 0, 1)
     return float(min(off @ each.expected.precision @ off for each in slots) / 4)
 
 
-def _read(cells: Histogram, slots: tuple[Slot, ...], price: float, settings: Settings) -> Reading:
-    fit = fit_hues(cells, [each.expected for each in slots], settings)
+def _expected(slots: Sequence[Slot]) -> tuple[Expectation, ...]:
+    return tuple(each.expected for each in slots)
+
+
+def _read(fit: Fit, slots: tuple[Slot, ...], price: float, settings: Settings) -> Reading:
     present = fit.presence > PRESENT
     present[fit.density.argmax()] |= not present.any()
     cost = price + settings.stain_unexplained_worth * np.log2(
