@@ -240,3 +240,32 @@ def test_a_mask_of_spots_or_lines_shows_the_dyes_that_are_in_them(model, height,
     result = model.apply(recorded(lacking), mask=mask)
     assert result.present == (True, False, True) and result.reliable[1] and False not in result.reliable
     assert "colour that the model lacks" in model.apply(recorded(MAPS), mask=mask).verdicts[0].reason
+
+
+@pytest.fixture(scope="module")
+def channels():
+    spectra = np.array([[1, 0.2, 0], [0, 1, 0.2], [0, 0, 1]])
+    return fitted(recorded(MAPS[:3], spectra=spectra), spectra)
+
+
+@pytest.mark.parametrize("bands", [[0], [2], [0, 1, 2]], ids=str)
+@pytest.mark.parametrize("level", [9000, 65535])
+def test_hot_pixels_in_a_dyes_own_channel_are_not_that_dye(channels, bands, level):
+    maps, hot = MAPS[:3] * np.reshape([1, 1, 0], (3, 1, 1)), np.zeros(MAPS.shape[1:], bool)
+    hot[::19, ::19] = hot[45, 25:27] = hot[60:62, 70] = hot[9, [50, 52]] = True
+    image = recorded(maps, spectra=channels.spectra)
+    image.values[np.array(bands)[:, None], *np.nonzero(hot)] = level
+    for each in (image, image.chunk(y=39, x=50)):
+        result = channels.apply(each)
+        np.testing.assert_array_equal(result.flags, Flag.HOT * hot)
+        table = result.measure()
+        assert result.present == (True, True, False) and not table["lower_bound"].any()
+        np.testing.assert_allclose(table["total"], maps.sum(axis=(1, 2)), atol=0.01 * maps[0].sum())
+
+
+@pytest.mark.parametrize(("dye", "blur"), [(0, 0), (2, 0.45), (2, 1)])
+def test_a_point_of_dye_is_not_hot_if_it_spreads_or_leaks(channels, dye, blur):
+    maps = np.zeros_like(MAPS[:3])
+    maps[dye, ::19, ::19] = 20000
+    image = recorded(ndimage.gaussian_filter(maps, (0, blur, blur)), spectra=channels.spectra)
+    assert not channels.apply(image).flags.any()

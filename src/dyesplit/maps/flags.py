@@ -34,7 +34,7 @@ class Flag(IntFlag):
         The pixel was filled in and not measured, as in the border of a stitched or rotated scan, or
         where a part of one band was lost. The maps are 0.
     HOT
-        In fluorescence, one band spikes above the others, and not in the neighbouring pixels.
+        In fluorescence, the pixel spikes and its neighbours do not.
         The maps are a best effort.
     MASKED
         The pixel is outside the mask that was given. The maps are 0.

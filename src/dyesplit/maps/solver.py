@@ -12,7 +12,7 @@ from dyesplit.kernels import in_parallel
 from dyesplit.maps.block import pivot_table, search_steps, solve_block, workspace
 from dyesplit.maps.flags import Flag, thresholds
 from dyesplit.maps.loading import Loader, block_pixels, split
-from dyesplit.maps.spikes import keep_only_lone_spikes
+from dyesplit.maps.spikes import flag_unspread_peaks, keep_only_lone_spikes
 from dyesplit.maps.tables import tabulate
 from dyesplit.maps.weighting import spectrum_products
 from dyesplit.modality import modality_named
@@ -140,13 +140,15 @@ class MapSolver:
         solver._band_ceilings = ceilings
         return solver
 
-    def keep_only_lone_spikes(self, pixels: Array, flags: Array) -> None:
-        """Take `Flag.HOT` off the pixels whose neighbours share their spike, as those of a real dye do.
+    def judge_by_neighbours(self, pixels: Array, maps: Array, flags: Array) -> None:
+        """Take `Flag.HOT` off the pixels whose neighbours share their spike, and put it on any lone peak.
 
         Parameters
         ----------
         pixels : (n_bands, ..., y, x) array
             Raw values.
+        maps : (n_components, ..., y, x) array of float32
+            Their maps from this solver.
         flags : (..., y, x) array of uint8
             Their flags from this solver, which are changed in place.
 
@@ -157,13 +159,14 @@ class MapSolver:
         >>> solver = MapSolver(np.ones((1, 4)), "fluorescence", np.zeros(4), gain=1, read=1)
         >>> pixels = np.ones((4, 9, 9))
         >>> pixels[0, 1:4, 1:4] = pixels[0, 7, 7] = 900
-        >>> flags = solver(pixels)[1]
-        >>> solver.keep_only_lone_spikes(pixels, flags)
+        >>> maps, flags = solver(pixels)
+        >>> solver.judge_by_neighbours(pixels, maps, flags)
         >>> np.argwhere(flags).tolist()
         [[7, 7]]
         """
         if self._noise_known and not self._tables.is_density:
             keep_only_lone_spikes(self._tables, pixels, flags)
+            flag_unspread_peaks(self._tables, pixels, maps, flags)
 
     def _per_band(self, values: Array | None, default: float) -> Array:
         return np.full(self._n_bands, default if values is None else values, float)

@@ -123,7 +123,7 @@ def _solved(
     """The maps and flags of the `core` rows and columns."""
     window: Any = (..., *core)
     maps, flags = solver(pixels[window])
-    solver.keep_only_lone_spikes(pixels[window], flags)
+    solver.judge_by_neighbours(pixels[window], maps, flags)
     if border is not None:
         outside = in_border(pixels, border)[window]
         np.copyto(maps, 0, where=outside)
