@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from recording import cells
 from scipy import ndimage
 
 import dyesplit
@@ -107,7 +108,8 @@ def test_brighter_never_reads_less_and_what_is_short_is_marked(spectra, is_flat)
         assert ("lower bounds" in table["notes"][0]) == table["lower_bound"].any()
         totals.append(table["total"][0])
         marks.append(table["lower_bound"][0])
-    assert (np.diff(totals) > -0.002 * np.array(totals[1:])).all()
+    if not is_flat:  # with no rim, nothing tells which dye saturates every band
+        assert (np.diff(totals) > -0.002 * np.array(totals[1:])).all()
     assert marks[-1] and not any(marks[: 4 if spectra is WIDE else 2])
 
 
@@ -116,6 +118,22 @@ def test_a_saturated_dyes_leak_is_not_counted_as_another():
     table = model_of(CHANNELS, offset=100).apply(camera(CHANNELS, maps, top=4095), band_axis=0).measure()
     assert abs(table["total"][1]) < 0.002 * table["total"][0]
     assert table["saturated_pixels"][0] > 300
+
+
+@pytest.mark.parametrize(
+    "spectra",
+    [CHANNELS, [[1, 0.3], [0.3, 1]], [[1, 0.02], [0, 1]], [[1, 0.005], [0, 1]], WIDE[:2]],
+    ids=["one way", "both ways", "slight", "very slight", "lambda stack"],
+)
+@pytest.mark.parametrize("other", [150, 3000, 7000])
+def test_no_bound_is_above_the_truth_however_far_a_leak_is_overexposed(spectra, other):
+    spectra = np.array(spectra)
+    for dose in (3000, 6000, 2e4, 1e5, 1e6):
+        maps = cells(2, 128) / 600 * np.array([dose, other])[:, None, None]
+        table = model_of(spectra, offset=100).apply(camera(spectra, maps, top=4095), band_axis=0).measure()
+        shares = table["total"] / maps.sum(axis=(1, 2))
+        assert (shares < 1.05).all() and ((shares > 0.95) | table["lower_bound"]).all()
+        assert ((shares > 0.85) | table["reliable"].eq(False)).all() and shares[1] > 0.5
 
 
 def test_dense_dab_is_solved_from_red_and_green():

@@ -23,6 +23,7 @@ class Saturated(NamedTuple):
     places: Array  # (n,) rising positions in the flattened block
     extra_variance: Array  # (component, n), beyond that of a sound pixel with the same amounts
     is_bound: Array  # (component, n): whether the amount is only a lower bound
+    possible: Array  # (component, n): an amount that would also explain the pixel, and is no less
 
 
 class Amounts(NamedTuple):
@@ -35,7 +36,7 @@ class AmountSolver:
     """Least squares without bounds, and the noise that it leaves.
 
     A band's variance is `gain * signal + read`. An amount's is then `shot @ amounts + dark`.
-    `sample` draws (band, n) raw pixels of the image. It is called only if many bands saturate.
+    `sample` draws (band, n) raw pixels of the image. It is called only if saturation leaves a doubt.
     """
 
     def __init__(
@@ -77,7 +78,7 @@ class AmountSolver:
                 last = self._limit = np.fmin(last, band_ceilings[used])
         limits = modality.signal_from_raw(last, self._baseline).astype(float)
         self._from_other_bands = SaturationSolver(
-            self.spectra, weights[used], limits, lambda: self._brightest(sample())
+            self.spectra, weights[used], limits, lambda: self._signal_of(sample())
         )
 
     def __call__(self, raw: Array, flags: Array) -> Amounts:
@@ -88,7 +89,10 @@ class AmountSolver:
             )
         values, own_flags = self._solve(raw)
         values = values.reshape(len(values), flags.size)
-        flags = (flags | (own_flags & np.uint8(Flag.SATURATED | Flag.NOT_FINITE))).ravel()
+        own_flags &= np.uint8(Flag.SATURATED | Flag.NOT_FINITE)
+        if own_flags.any():  # a pixel that is only hot may be stuck at the ceiling
+            flags = flags | own_flags * (flags != Flag.HOT.value)
+        flags = flags.ravel()
         if not flags.any():
             return Amounts(values, np.ones(len(flags), bool), None)
         # Clipping distorts a pixel's colour, so a saturated one may also have been called hot.
@@ -98,28 +102,27 @@ class AmountSolver:
         if not len(places := np.flatnonzero(is_saturated)) or not len(values):
             return Amounts(values, counted, None)
         pixels = raw[:, places // raw.shape[2], places % raw.shape[2]][self._used]
-        values[:, places], extra_variance, is_bound = self._saturated(pixels)
-        return Amounts(values, counted, Saturated(places, extra_variance, is_bound))
+        values[:, places], *rest = self._saturated(pixels)
+        return Amounts(values, counted, Saturated(places, *rest))
 
-    def _brightest(self, raw: Array) -> Array:
-        values, flags = self._solve(raw)
-        is_sound = (flags == 0) & (
-            self.modality.is_density | (raw[self._used] < self._limit[:, None]).all(axis=0)
-        )
-        return np.asarray(values[:, is_sound].max(axis=1, initial=0))
+    def _signal_of(self, raw: Array) -> Array:
+        """In the used bands, of the (band, n) pixels that have a reading."""
+        has_reading = self._solve(raw)[1] & _NO_READING == 0
+        return self.modality.signal_from_raw(raw[self._used][:, has_reading], self._baseline)
 
-    def _saturated(self, raw: Array) -> tuple[Array, Array, Array]:
+    def _saturated(self, raw: Array) -> tuple[Array, Array, Array, Array]:
         signal = self.modality.signal_from_raw(raw, self._baseline)
         limit = self._limit[:, None].astype(np.float32)
         clipped = raw <= limit if self.modality.is_density else raw >= limit
         keys = np.packbits(clipped, axis=0)
         order = np.lexsort(keys)
         changes = np.flatnonzero((np.diff(keys[:, order], axis=1) != 0).any(axis=0)) + 1
-        amounts, extra = np.empty((2, len(self.spectra), raw.shape[1]))
+        amounts, extra, possible = np.empty((3, len(self.spectra), raw.shape[1]))
         is_bound = np.empty(amounts.shape, bool)
         for group in np.split(order, changes):
             solved = self._from_other_bands(signal[:, group], clipped[:, group[0]].copy())
             variance = self._gain[:, None] * (self.spectra.T @ solved.amounts) + self._read[:, None]
             amounts[:, group], is_bound[:, group] = solved.amounts, solved.is_bound[:, None]
             extra[:, group] = (solved.unmixing**2 - self._squares) @ variance
-        return amounts, extra, is_bound
+            possible[:, group] = solved.possible
+        return amounts, extra, is_bound, possible

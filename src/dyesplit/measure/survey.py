@@ -32,7 +32,8 @@ class Observed(NamedTuple):
     baseline_error: Array  # (band,) signal
     in_saturated: Array  # (component,): the total in saturated pixels,
     in_unsolved: Array  # and in those of them that give only a lower bound
-    unsolved: Array  # (component,): how many those are
+    unsolved: Array  # (component,): how many those are,
+    maybe_unsolved: Array  # and how much they may well hold
 
 
 class Survey:
@@ -56,7 +57,7 @@ class Survey:
         self._colours, self._darkest = ColourTally(test, axes), DarkestTally(test.mixing)
         self._presence = PresenceTally(test.mixing, watched)
         self._sound = self._saturated = self._incomplete = 0
-        self._clipped = np.zeros((3, len(watched)))
+        self._clipped = np.zeros((4, len(watched)))
 
     def add(self, raw: Array, flags: Array, corner: tuple[int, ...]) -> None:
         """Look at (band, ..., y, x) pixels, given the flags of their maps and the position of the first."""
@@ -93,7 +94,8 @@ class Survey:
             amounts = self._solver(raw[:, None, y[some], x[some]], flags[None, y[some], x[some]])
             if amounts.saturated:
                 found, is_bound = amounts.values[:, amounts.saturated.places], amounts.saturated.is_bound
-                self._clipped += len(y) / len(some) * np.sum([found, found * is_bound, is_bound], axis=2)
+                parts = [found, found * is_bound, is_bound, amounts.saturated.possible * is_bound]
+                self._clipped += len(y) / len(some) * np.sum(parts, axis=2)
 
     def observed(self, fitted_blank: Array | None) -> Observed:
         """`fitted_blank` is the (band,) signal of the fitted images' emptiest part."""

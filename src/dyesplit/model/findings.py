@@ -45,6 +45,7 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
     rows = range(len(model.components.names))
     totals = np.array([each.mean for each in observed.showings]) * observed.sound + observed.in_saturated
     is_clipped = observed.in_unsolved > MATERIAL * np.abs(totals)
+    may_be_clipped = observed.maybe_unsolved > MATERIAL * np.abs(totals)
     present, verdicts = [], []
     for row in rows:
         is_there, verdict = _presence(model, row, observed, is_clipped[row])
@@ -68,7 +69,7 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
 
     for row in rows:
         if model.components.kinds[row] != "artifact":
-            own = _saturation_doubts(model, row, observed, present[row], is_clipped[row])
+            own = _saturation_doubts(model, row, observed, present[row], may_be_clipped[row])
             verdicts[row] = _doubted(verdicts[row], [*doubts, *own])
     places = unexplained.places if unexplained else []
     return Findings(tuple(present), tuple(verdicts), new_dye, places)
@@ -158,7 +159,7 @@ def _saturation_doubts(
         "stain more lightly" if model.instrument.modality.is_density else "lower the exposure",
     )
     if is_present and is_clipped:
-        yield f"much of {name} is in saturated pixels, so its amounts are lower bounds: {remedy}"
+        yield f"much of {name} may be in saturated pixels, so its amounts are lower bounds: {remedy}"
     elif not is_present and observed.unsolved[row] > MATERIAL * (observed.sound + observed.saturated):
         yield f"{name} could be hidden in the saturated pixels: {remedy}"
 
