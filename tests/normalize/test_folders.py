@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 import dyesplit
 from dyesplit import Cancelled, InputError, Model
@@ -210,3 +210,26 @@ def test_a_refusal_is_one_line_and_writes_nothing(command, line, message):
     status, _, err = command(line)
     assert status and message in err and err.count("\n") == 1
     assert sorted(Path().rglob("*")) == before
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp", "a.tif"])
+def test_what_is_transparent_stays_so(tile, normalizer, name):
+    alpha = np.full((*tile.shape[:2], 1), 255, "u1")
+    alpha[:, :96] = 0
+    pixels = np.concatenate([np.where(alpha, tile, 0), alpha], axis=-1)
+    Image.fromarray(pixels).save(name, lossless=True)
+    assert main(["normalize", name, "--target", "target.png", "--dyes", "H&E", "-o", "out"]) == 0
+    assert_array_equal(load("out/a.png")[..., 3:], alpha)
+    np.testing.assert_allclose(load("out/a.png")[:, 96:, :3], normalizer(tile[:, 96:]), atol=4)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
+def test_a_turned_photograph_is_shown_the_same_way_up(tile, normalizer, name):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(tile[:100]).save(name, exif=exif)
+    assert main(["normalize", name, "--target", "target.png", "--dyes", "H&E", "-o", "out"]) == 0
+    with Image.open(name) as given, Image.open("out/a.png") as written:
+        for picture in (written, normalizer(given)):
+            assert_array_equal(picture, normalizer(np.asarray(given)))
+            assert_array_equal(ImageOps.exif_transpose(picture), np.rot90(np.asarray(picture), -1))

@@ -11,7 +11,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dyesplit.errors import InputError
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _PIL_MODES = "RGB", "RGBA", "RGBX", "P", "CMYK", "YCbCr"
+_ORIENTATION = ExifTags.Base.Orientation
 
 
 def changed(images: Any, change: Callable[[Any], Any]) -> Any:
@@ -36,7 +37,18 @@ def changed(images: Any, change: Callable[[Any], Any]) -> Any:
     result = bands_last(change(planes_of(pixels)))
     if pixels.shape[-1] == 4:
         result = np.concatenate([result, pixels[..., 3:]], axis=-1)
-    return Image.fromarray(result) if isinstance(images, Image.Image) else result
+    if not isinstance(images, Image.Image):
+        return result
+    picture = Image.fromarray(result)
+    picture.info.update(orientation_of(images).items())
+    return picture
+
+
+def orientation_of(picture: Image.Image) -> dict[str, Any]:
+    """As Pillow's `info`: any EXIF tag that tells a viewer to turn the picture, and no other."""
+    exif = Image.Exif()
+    exif[_ORIENTATION] = picture.getexif().get(_ORIENTATION, 1)
+    return {} if exif[_ORIENTATION] == 1 else {"exif": exif.tobytes()}
 
 
 def each_image(images: Any) -> Iterator[Any]:

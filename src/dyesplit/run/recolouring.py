@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import imagecodecs
+import numpy as np
+from PIL import Image
 
 from dyesplit.errors import InputError
 from dyesplit.io import list_series, read
@@ -16,13 +18,13 @@ from dyesplit.io.formats import BY_SUFFIX, format_of
 from dyesplit.io.spacing import Spacing
 from dyesplit.io.write.layout import LARGE
 from dyesplit.normalize import StainMapping
-from dyesplit.normalize.images import bands_last, planes_of
+from dyesplit.normalize.images import bands_last, orientation_of, planes_of
 from dyesplit.normalize.slides import write_slide
 from dyesplit.report.before_after import Glimpse
 from dyesplit.run.jobs import Job
 from dyesplit.run.journal import Journal, Record
 from dyesplit.run.ownership import fingerprint, require_replaceable
-from dyesplit.vocabulary import Progress, silent
+from dyesplit.vocabulary import Array, Progress, silent
 
 PNG_LEVEL = 1  # tissue hardly shrinks further, and higher levels take several times as long
 
@@ -38,6 +40,27 @@ def is_tile(job: Job) -> bool:
     with job.failing_alone():
         return math.prod(list_series(job.path)[job.record.series].sizes.values()) <= 3 * LARGE**2
     return True
+
+
+def _alpha_and_orientation(job: Job, is_picture: bool) -> tuple[Array | None, dict[str, Any]]:
+    """What `read` leaves out of a tile: any (y, x, 1) opacity, and Pillow's `info` on how it is turned."""
+    if is_picture:
+        with Image.open(job.path) as picture:
+            has_alpha = picture.mode == "RGBA" or "transparency" in picture.info
+            alpha = np.asarray(picture.convert("RGBA"))[..., 3:] if has_alpha else None
+            # To look for a PNG's EXIF after its pixels, Pillow would decode them.
+            return alpha, orientation_of(picture) if picture.format != "PNG" or "exif" in picture.info else {}
+    series = list_series(job.path)[job.record.series]
+    has_alpha = series.is_rgb and series.sizes["band"] == 4
+    return bands_last(read(job.path, job.record.series, bands=[3]).values) if has_alpha else None, {}
+
+
+def _write_png(path: Path, pixels: Array, alpha: Array | None, info: Mapping[str, Any]) -> None:
+    pixels = pixels if alpha is None else np.concatenate([pixels, alpha], axis=-1)
+    if info:
+        Image.fromarray(pixels).save(path, compress_level=PNG_LEVEL, **info)
+    else:  # faster, but it writes no tags
+        path.write_bytes(imagecodecs.png_encode(pixels, level=PNG_LEVEL))
 
 
 @dataclass(frozen=True)
@@ -77,11 +100,12 @@ class Recolouring:
             outdated = [folder / name for name in result_of(earlier)[:1] if self.journal.has(folder / name)]
             require_replaceable([folder / draft.name, *outdated], self.journal.files)
 
+            alpha, info = _alpha_and_orientation(job, is_picture) if is_png else (None, {})
             mapping = self.mapping_for(image if image.chunks else pixels)
             glimpse = Glimpse(pixels.shape) if is_shown else None
             job.drafts.mkdir(parents=True, exist_ok=True)
             if is_png:
-                draft.write_bytes(imagecodecs.png_encode(mapping(pixels), level=PNG_LEVEL))
+                _write_png(draft, mapping(pixels), alpha, info)
                 if glimpse:
                     glimpse.add(0, 0, pixels)
             else:
