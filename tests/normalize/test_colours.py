@@ -63,6 +63,17 @@ def test_a_stain_that_a_tile_lacks_is_not_added(section, stains, amounts):
     assert found[np.argmin(amounts)] < 0.35 * found[np.argmax(amounts)]
 
 
+@pytest.mark.parametrize(("amount", "error"), [(1, 0.15), (1.5, 0.12)])
+def test_a_tile_that_is_crowded_with_nuclei_stays_dark(section, normalizer, amount, error):
+    tissue = section("H&E")
+    moved = np.array([np.roll(tissue.maps, 23 * step, axis=1 + step % 2) for step in range(12)])
+    tissue.maps = np.take_along_axis(moved, moved[:, :1].argmax(axis=0)[None], axis=0)[0]
+    found, true = (
+        density_of(each, 242).sum() for each in (normalizer(tissue.stained(amount)), tissue.stained())
+    )
+    assert found == pytest.approx(true, rel=error)
+
+
 def test_weak_dab_stays_weak(section):
     tissue = section("H-DAB")
     normalised = StainNormalizer("H-DAB").fit(tissue.stained())(tissue.stained([1, 0.4]))

@@ -145,3 +145,10 @@ def test_it_needs_a_stained_target(tile):
     for dyes in ("H&E", None):
         with pytest.raises(InputError, match="target"):
             StainNormalizer(dyes).fit(np.random.default_rng(0).normal(240, 1, (64, 64, 3)).astype(np.uint8))
+
+
+def test_a_file_with_no_peak_opens(normalizer, tile, tmp_path):
+    content = json.loads(normalizer.to_json())
+    del content["peak"]
+    (tmp_path / "n.json").write_text(json.dumps(content))
+    assert_array_equal(StainNormalizer.load(tmp_path / "n.json")(tile), normalizer(tile))

@@ -18,6 +18,8 @@ FAINT_MARKER = 0.2  # density below which a brownish spot may be unstained tissu
 STRENGTH_TRUST = 0.8  # how much of a log ratio of strengths is put down to staining, and not to the tissue
 MARKER_TRUST = 0.6  # the same for a marker's colour, which shifts with how dense it is
 LARGEST_GAIN = 3.0
+PEAK, PEAK_STEP = 0.998, 0.01  # the quantile of the darkest nuclei's density, and how finely it is found
+CROWDED = 0.2, 0.3  # log ratio by which an image is darker than its peak explains: from chance to crowding
 PIGMENT = stains_named("melanin").colours[0]
 PIGMENT_WEIGHT = 0.5  # of keeping its colour, beside matching a stain's
 APART_DEGREES = 15
@@ -33,6 +35,7 @@ class Appearance:
     colours: Array  # (stain, 3) densities of length 1
     strengths: Array  # (stain,): the mean length of the density
     presence: Array  # (stain,): from 0, if the image shows nothing of it, to 1
+    peak: Array  # (): the length of the density in the darkest nuclei, however many of them there are
 
 
 def appearance_of(tissue: Tissue, stains: Stains) -> Appearance:
@@ -51,7 +54,14 @@ def appearance_of(tissue: Tissue, stains: Stains) -> Appearance:
     presence *= np.interp(counts / (once.sum(axis=1) + 1e-9), OWN_SHARE, (0, 1))
     colours /= np.linalg.norm(colours, axis=1, keepdims=True)
     presence *= np.interp(spectral_angle(colours, np.ones(3)), GREY_DEGREES, (0, 1))
-    return Appearance(tissue.white, colours, strengths, presence)
+    peak = _peak(lengths, once[~stains.is_marker].sum(axis=0))
+    return Appearance(tissue.white, colours, strengths, presence, peak)
+
+
+def _peak(lengths: Array, weights: Array) -> Array:
+    """The weighted quantile PEAK, read off a histogram."""
+    below = np.cumsum(np.bincount((lengths / PEAK_STEP).astype(np.intp), weights, 1))
+    return np.array(PEAK_STEP * (1 + np.interp(PEAK * below[-1], below, np.arange(len(below)))))
 
 
 def matrix_between(source: Appearance, target: Appearance, stains: Stains) -> Array:
@@ -64,7 +74,11 @@ def matrix_between(source: Appearance, target: Appearance, stains: Stains) -> Ar
     if pair := stains.overlapping:  # nuclei under a background stain cannot be compared with bare ones
         tints = [each.presence[pair[0]] / (each.presence[pair].max() + 1e-9) for each in (source, target)]
         shared[pair[1]] *= 1 - (tints[0] - tints[1]) ** 2
-    log_gains, common = _log_gains(np.log(target.strengths / source.strengths), shared, stains)
+    excess = _crowding(source, target, shared * ~stains.is_marker)
+    is_crowded = np.interp(excess, CROWDED, (0, 1))
+    log_ratios = np.log(target.strengths / source.strengths) + is_crowded * excess * ~stains.is_marker
+    log_gains, common = _log_gains(log_ratios, shared, stains)
+    shared[pair[:1]] *= 1 - is_crowded  # what passes for the background stain is then the paler nuclei
     before, after = (
         shared[:, None] * each.colours + (1 - shared[:, None]) * stains.colours for each in (source, target)
     )
@@ -81,6 +95,15 @@ def _is_apart(colour: Array, colours: Array) -> bool:
     """Whether a colour of length 1 is clearly no mixture of these."""
     amounts = np.linalg.lstsq(colours.T, colour)[0]
     return bool(np.linalg.norm(colour - amounts @ colours) > np.sin(np.radians(APART_DEGREES)))
+
+
+def _crowding(source: Appearance, target: Appearance, weights: Array) -> float:
+    """The log ratio by which the source's stains, so weighted, are darker than its darkest nuclei explain.
+
+    More stain darkens those too. More nuclei darken only the mean.
+    """
+    mean = weights @ np.log(source.strengths / target.strengths) / (weights.sum() + 1e-9)
+    return float(mean - max(np.log(source.peak / target.peak), 0))
 
 
 def _log_gains(log_ratios: Array, shared: Array, stains: Stains) -> tuple[Array, float]:

@@ -16,6 +16,7 @@ from dyesplit.vocabulary import Array
 
 FORMAT, FORMAT_VERSION = "dyesplit normalizer", 1
 _FILE = VersionedFormat(FORMAT_VERSION, "normaliser", "no normaliser", "normalizer.json", FORMAT)
+_FAINTEST = 1e-6
 _DENSEST = 10  # past the length of any 8-bit pixel's density
 
 
@@ -31,6 +32,7 @@ def load(path: Path) -> tuple[Stains, Appearance]:
 
 
 def _checked(content: dict[str, Any]) -> tuple[Stains, Appearance]:
+    content = {"peak": _FAINTEST} | content  # without one, no image counts as crowded
     names = tuple(map(str, content["names"]))
     if not 1 <= (count := len(names)) <= MOST_STAINS:
         raise ValueError(f"it has {count} stains")
@@ -48,6 +50,7 @@ def _checked(content: dict[str, Any]) -> tuple[Stains, Appearance]:
     return Stains(names, values("usual_colours", (count, 3), 0, 1), other_colours), Appearance(
         values("white", (3,), 1, FULL_SCALE + 1),
         values("colours", (count, 3), -1, 1),
-        values("strengths", (count,), 1e-6, _DENSEST),
+        values("strengths", (count,), _FAINTEST, _DENSEST),
         values("presence", (count,), 0, 1),
+        values("peak", (), _FAINTEST, _DENSEST),
     )
