@@ -196,3 +196,18 @@ def test_the_filters_are_those_of_plain_matrix_algebra(k):
     np.testing.assert_allclose(
         np.moveaxis(stored[1], 0, -1), np.linalg.inv(noise)[..., i, j], rtol=0.01, atol=1e-3
     )
+
+
+def test_many_components_in_groups_are_denoised_as_well_as_all_together(monkeypatch):
+    rng = np.random.default_rng(0)
+    centres = rng.permutation(np.linspace(0, 1, 24))  # so neighbouring rows are not neighbouring spectra
+    spectra = np.exp(-0.5 * ((np.linspace(0, 1, 32) - centres[:, None]) * 27) ** 2)
+    spectra /= spectra.max(axis=1, keepdims=True)
+    truth = np.concatenate([specimen(48, seed) for seed in range(8)])
+    image = rng.normal(100 + rng.poisson(np.tensordot(spectra.T, truth, 1)), 2)
+    many = Model.from_spectra(spectra, "fluorescence", offset=100)
+    plain, grouped = (error(many.apply(image, band_axis=0, denoise=each).maps, truth) for each in (0, 1))
+    monkeypatch.setattr(denoising, "_MOST_TOGETHER", 24)
+    together = error(many.apply(image, band_axis=0, denoise=True).maps, truth)
+    assert grouped != together
+    assert grouped < min(1.05 * together, 0.7 * plain)

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from dyesplit.errors import InputError
 from dyesplit.limits import MAX_COMPONENTS
 from dyesplit.maps import SOLVERS, MapSolver
+from dyesplit.maps.loading import as_floats
 from dyesplit.modality import BRIGHTFIELD, modality_named
 
 
@@ -243,3 +244,12 @@ def test_pivots_solve_spectra_that_all_overlap_whatever_lies_beside_them():
     assert not maps[:, ~sound].any()
     np.testing.assert_allclose(maps[:, sound], scipy_maps(spectra, pixels[:, sound]), atol=3e-4)
     np.testing.assert_array_equal(solve(spectra, pixels[:, 700:]), maps[:, 700:])
+
+
+@pytest.mark.parametrize(
+    "window", [np.s_[:], np.s_[:, 3:9, 5:70], np.s_[:, ::3], np.s_[:, ::-1], np.s_[::-1], np.s_[:, :, ::2]]
+)
+def test_any_view_of_a_colour_picture_is_converted_as_numpy_does(window):
+    picture = np.random.default_rng(0).integers(256, size=(20, 83, 3), dtype=np.uint8)
+    pixels = np.moveaxis(picture, -1, 0)[window]
+    np.testing.assert_array_equal(as_floats(pixels), pixels.astype(np.float32), strict=True)

@@ -22,6 +22,7 @@ ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 FOUR = np.dtype([("values", np.float32, 4)])  # is copied in one instruction
 
 _CACHE_LINE = 64
+LINE = _CACHE_LINE // 4  # float32 values in a cache line
 
 
 def aligned_rows(count: int, width: int, dtype: Any) -> Array:

@@ -22,7 +22,6 @@ from dyesplit.vocabulary import Array
 
 _LARGEST = np.finfo(np.float32).max
 _NO_MAPS = (Flag.NOT_FINITE | Flag.OUTSIDE).value
-_LARGE_SYSTEM = 16  # components past which a group's Gram matrices crowd the cache
 
 
 class Workspace(NamedTuple):
@@ -40,10 +39,17 @@ class Workspace(NamedTuple):
     flags: Array
 
 
+def _width(tables: Tables) -> int:
+    """The pixels in a group. A search takes fewer, or their Gram matrices would crowd the cache."""
+    if search_steps(tables) is None:
+        return GROUP
+    return GROUP // 4 if tables.needs_search else GROUP // 2
+
+
 def workspace(tables: Tables) -> Workspace:
     """The buffers that `solve_block` needs for these tables."""
     (k, n_bands), rows = tables.spectra.shape, layout(len(tables.lower))
-    width, shifts = GROUP if k <= _LARGE_SYSTEM else GROUP // 4, max(k, MOST_COMPONENTS + 1)
+    width, shifts = _width(tables), max(k, MOST_COMPONENTS + 1)
     system = rows.end if tables.reweighted or tables.needs_search else rows.gram
     edges = list(accumulate([0, n_bands, n_bands, k, k, shifts, 3, system]))
     floats, integers = aligned_rows(edges[-1], width, tables.spectra.dtype), aligned_rows(3, width, np.uint32)
@@ -53,7 +59,7 @@ def workspace(tables: Tables) -> Workspace:
 def pivot_table(tables: Tables) -> Pivots | None:
     """One thread's pivots, if these tables are solved by them."""
     k = len(tables.lower)
-    return pivots_for(tables.gram[:k, :k], tables.lower) if tables.is_pivoted else None
+    return pivots_for(tables.gram[:k, :k], tables.lower, _width(tables)) if tables.is_pivoted else None
 
 
 def search_steps(tables: Tables) -> Array | None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dyesplit.kernels import in_parallel
+from dyesplit.maps.algebra import LINE, aligned_rows
 from dyesplit.maps.planes import REACH_IN_CELLS, add_difference, load, merge
 from dyesplit.maps.solver import MapSolver
 from dyesplit.maps.weighting import VARIANCE_FLOOR
@@ -22,7 +23,7 @@ from dyesplit.maps.wiener import (
     cell_sums,
     invert,
     learn_filters,
-    smooth,
+    split,
     workspace,
 )
 from dyesplit.vocabulary import Array
@@ -39,6 +40,7 @@ _REACH_IN_PLANE = sum(_STEPS) + 7 * CELL // 2  # how far a pixel has an effect: 
 REACH = _REACH_IN_PLANE + REACH_IN_CELLS * CELL  # the same, where planes are merged first
 _PADDING = 2 * CELL  # blank pixels round a tile, so that no filter leaves it or joins two rows
 _TILE_VALUES, _TILE_SIDES = 2**19, (128, 400)
+_MOST_TOGETHER = 16  # components in one filter, whose cost grows with the cube of their number
 _BUFFERS = 6  # of a tile's size: the values, and five for their details
 _LEAST_VARIANCE = 1e-6  # of the dark noise
 _LARGEST = 1e8  # deviations of the dark noise; the squares of more could overflow
@@ -55,11 +57,12 @@ class Denoiser:
         self, spectra: Array, weights: Array, gain: Array, read: Array, signed: Array, *, is_reweighted: bool
     ) -> None:
         used = weights > 0
-        self._rows = np.flatnonzero(spectra[:, used].any(axis=1))
-        spectra, weights = spectra[self._rows][:, used], weights[used]
-        unmixing = np.linalg.pinv((spectra * weights).T, 1e-7) * weights
+        rows, weights = np.flatnonzero(spectra[:, used].any(axis=1)), weights[used]
+        unmixing = np.linalg.pinv((spectra[rows][:, used] * weights).T, 1e-7) * weights
         # Bands and amounts are counted in deviations of their dark noise, so that float32 suits any units.
         deviation = np.sqrt(np.maximum(read[used] + gain[used] ** 2, np.finfo(np.float32).tiny))
+        order, self._groups = _grouped(unmixing * deviation)
+        self._rows, unmixing, spectra = rows[order], unmixing[order], spectra[rows[order]][:, used]
         self._units = np.linalg.norm(unmixing * deviation, axis=1).astype(np.float32)[:, None, None]
         mixing = spectra * self._units[:, 0] / deviation
         self._slopes = np.asarray((mixing * gain[used] / deviation).T, np.float32)
@@ -68,6 +71,7 @@ class Denoiser:
         factors = mixing if is_reweighted else unmixing * deviation / self._units[:, 0]
         i, j = np.tril_indices(len(spectra))
         self._products = np.asarray(factors[i] * factors[j], np.float32)
+        self._triangles = [(j >= group.start) & (i < group.stop) for group in self._groups]
         # The nearest amounts within the bounds are those of a solve in as few bands as span the spectra.
         root = np.linalg.qr((spectra * weights).T).R
         self._root = (root * self._units.ravel()).astype(np.float32)
@@ -102,7 +106,7 @@ class Denoiser:
 
         def denoise(first: int, stop: int) -> None:
             # Fresh memory for each tile would cost a third of the time.
-            memory = np.empty((_BUFFERS, k * max(prod(tile.shape) for tile in tiles)), np.float32)
+            memory = aligned_rows(_BUFFERS, k * max(prod(tile.shape) for tile in tiles), np.float32)
             for tile, plane in work[first:stop]:
                 buffers = memory[:, : k * prod(tile.shape)].reshape(_BUFFERS, k, *tile.shape)
                 own = [at - span.start for at, span in zip(plane, core, strict=False)]
@@ -131,7 +135,8 @@ class Denoiser:
             for (other, is_usable), (n, (row, scale)) in product(neighbours, enumerate(scales)):
                 add_difference(other[row], is_usable, scale, tile.window, own[n], sound, spare[n])
             merge(own, sound, spare, len(neighbours), noise)
-        _filter(_details(own, sound, buffers[1:]), noise, own)
+        for group, triangle in zip(self._groups, self._triangles, strict=True):
+            _filter(_details(own[group], sound, buffers[1:, group]), noise[triangle], own[group])
         if not (is_kept := is_sound[*tile.spans]).all():
             np.copyto(own[:, *tile.core], amounts[:, *tile.spans][self._rows] / self._units, where=~is_kept)
         signal = spare[: len(self._root)]
@@ -170,7 +175,21 @@ class _Tile:
         self.target, self.core = (tuple(map(_moved, each, shifts)) for each in (self.source, spans))
         starts = (span.start for span in (*self.source, *self.target))
         self.window: Any = (*starts, *(span.stop - span.start for span in self.source))
-        self.shape = [span.stop + -span.stop % CELL + _PADDING for span in self.target]
+        height, width = (span.stop + _PADDING for span in self.target)
+        self.shape = [height + -height % CELL, width + -width % LINE]  # rows of whole cache lines
+
+
+def _grouped(noises: Array) -> tuple[Array, list[slice]]:
+    """An order of the components, and slices of it whose (component, band) noises are most alike."""
+    k = len(noises)
+    if k <= _MOST_TOGETHER:
+        return np.arange(k), [slice(0, k)]
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import pdist
+
+    unlikeness = 1 - np.abs(1 - pdist(noises, "cosine"))
+    order = leaves_list(linkage(unlikeness, "average", optimal_ordering=True))
+    return order, _pieces(slice(0, k), _MOST_TOGETHER)
 
 
 def _moved(span: slice, by: int) -> slice:
@@ -195,21 +214,14 @@ def _details(values: Array, sound: Array, buffers: Array) -> Details:
     The finest scale is split by direction, since that tells an edge or a fibre from noise.
     The next part may overwrite a part. The values may be changed once the first is given.
     """
-    width = values.shape[-1]
-    along, down, both, spare, detail = buffers
-    for step in _STEPS:
-        smooth(values, sound, step, along)
-        smooth(along, sound, step * width, both)
-        if step == 1:
-            smooth(values, sound, width, down)
-            np.subtract(along, both, out=detail)
-            np.subtract(values, along, out=along)
-            np.subtract(down, both, out=down)
-            np.subtract(along, down, out=along)
-            yield from ((step, detail), (step, down), (step, along))
-        else:
-            yield step, np.subtract(values, both, out=detail)
-        values, both, spare = both, spare, both
+    source, along, both, first, second, detail = (
+        each.reshape(len(values), -1) for each in (values, *buffers)
+    )
+    for step, smoothed in zip(_STEPS, (both, first, second), strict=True):
+        parts = (first, second) if step == 1 else None
+        split(source, sound.ravel(), sound.shape[1], step, along, smoothed, detail, parts)
+        yield from ((step, part.reshape(values.shape)) for part in (*(parts or ()), detail))
+        source = smoothed
 
 
 @cache

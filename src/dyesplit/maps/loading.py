@@ -1,6 +1,6 @@
 """Pixels of any dtype and layout, a cache-sized part at a time, as float32 with a row per band.
 
-NumPy does the conversion, so the kernels are compiled for one kind of input only.
+The conversion comes first, so the solver is compiled for one kind of input only.
 """
 
 from __future__ import annotations
@@ -9,14 +9,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from dyesplit.kernels import kernel
-from dyesplit.maps.algebra import FOUR, GROUP, VECTOR, aligned_rows
+from dyesplit.kernels import kernel, kernel_of_subroutines
+from dyesplit.maps.algebra import FOUR, GROUP, LINE, VECTOR, aligned_rows
 from dyesplit.vocabulary import Array
 
 _BLOCK_VALUES = 2**19  # stays in cache, yet dwarfs the cost of a call from Python
 _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved values
-_CACHE_LINE_VALUES = 16
 _OVERRUN = 3  # four columns at a time go this far past the last
 
 
@@ -35,13 +35,46 @@ def split(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array
             yield start + index * each, pixels[:, index : index + size // each]
 
 
+def as_floats(pixels: Array) -> Array:
+    """A float32 copy of (band, ...) pixels in C order. A value past its range becomes infinite."""
+    planes = np.empty(pixels.shape, np.float32)
+    _copy_as_floats(pixels, planes.reshape(len(planes), -1))
+    return planes
+
+
+def _copy_as_floats(pixels: Array, rows: Array) -> None:
+    """Store each band's pixels at the start of its row."""
+    is_colour = pixels.dtype == np.uint8 and pixels.ndim == len(pixels) == 3 and pixels.strides[::2] == (1, 3)
+    if not (is_colour and pixels.size and pixels.strides[1] > 0):
+        _cast(pixels, rows)
+        return
+    (_, height, width), pitch = pixels.shape, pixels.strides[1]
+    memory = as_strided(pixels, [(height - 1) * pitch + 3 * width], [1], writeable=False)
+    _split_colours(memory, height, width, pitch, rows)
+
+
+@np.errstate(over="ignore", invalid="ignore")  # such values are flagged later
+def _cast(pixels: Array, rows: Array) -> None:
+    np.copyto(rows[: len(pixels), : pixels[0].size].reshape(pixels.shape), pixels, "unsafe")
+
+
+@kernel_of_subroutines
+def _split_colours(memory: Array, height: int, width: int, pitch: int, rows: Array) -> None:
+    """Interleaved 8-bit RGB, as slides and pictures are stored, which NumPy converts a value at a time."""
+    for y in range(height):
+        line = memory[y * pitch :]
+        red, green, blue = rows[0, y * width :], rows[1, y * width :], rows[2, y * width :]
+        for x in range(width):
+            red[x], green[x], blue[x] = line[3 * x], line[3 * x + 1], line[3 * x + 2]
+
+
 class Loader:
     """One thread's buffers, for parts of `pixels` of up to `size` pixels."""
 
     def __init__(self, pixels: Array, size: int) -> None:
         n_bands = len(pixels)
         # An odd number of cache lines keeps the rows from competing for the same cache sets.
-        width = math.ceil(size / GROUP) * GROUP + _CACHE_LINE_VALUES
+        width = math.ceil(size / GROUP) * GROUP + LINE
         self._block = aligned_rows(n_bands + _OVERRUN, width, np.float32)
         self._bands_last = n_bands >= _MANY_BANDS and abs(pixels.strides[0]) < abs(pixels.strides[-1])
         if self._bands_last:
@@ -52,11 +85,11 @@ class Loader:
 
     def load(self, part: Array) -> Array:
         """The block, whose first columns now hold this part."""
-        target, count = self._interleaved.T if self._bands_last else self._block, part[0].size
-        with np.errstate(over="ignore", invalid="ignore"):  # the kernel flags such values
-            np.copyto(target[: len(part), :count].reshape(part.shape), part, "unsafe")
-        if self._bands_last:
-            _transpose(self._fours, count, self._buffer.view(FOUR), self._buffer, self._block)
+        if not self._bands_last:
+            _copy_as_floats(part, self._block)
+        else:
+            _cast(part, self._interleaved.T)
+            _transpose(self._fours, part[0].size, self._buffer.view(FOUR), self._buffer, self._block)
         return self._block
 
 

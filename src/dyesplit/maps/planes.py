@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dyesplit.kernels import kernel
+from dyesplit.kernels import kernel_of_subroutines
 from dyesplit.maps.algebra import ZERO, packed
 from dyesplit.maps.wiener import add_filtered, blur, cell_products, cell_sums
 from dyesplit.vocabulary import Array
@@ -17,7 +17,7 @@ _COARSE_SHARE = 1.0
 _TINY = np.float32(1e-6)
 
 
-@kernel
+@kernel_of_subroutines
 def load(plane: Array, sound: Array, scale: np.float32, window: Window, values: Array) -> None:
     """Store a window of a (y, x) plane times `scale`, and 0 where it is not sound."""
     top, left, down, along, height, width = window
@@ -28,7 +28,7 @@ def load(plane: Array, sound: Array, scale: np.float32, window: Window, values: 
             target[x] = value if is_sound[x] else ZERO
 
 
-@kernel
+@kernel_of_subroutines
 def add_difference(
     plane: Array, sound: Array, scale: np.float32, window: Window, own: Array, weights: Array, total: Array
 ) -> None:

@@ -6,37 +6,88 @@ its lower triangle. As in all of this package, the innermost loops run along x, 
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 
-from dyesplit.kernels import kernel, subroutine
+from dyesplit.kernels import inlined, kernel, kernel_of_subroutines, subroutine
 from dyesplit.maps.algebra import HALF, ONE, VECTOR, ZERO, aligned_rows, larger, packed
 from dyesplit.vocabulary import Array
+
+Parts: TypeAlias = "tuple[Array, Array] | None"
 
 CELL = 4  # pixels along a cell's side. The loops over one are written out.
 _ROUNDS = 4  # of estimating the signal's covariance
 _CORRELATION = HALF  # the share of the components' correlation that is believed: they are mostly unrelated
 _RIDGE = np.float32(1e-4)  # of the diagonal; keeps float32 sound where spectra are nearly dependent
+_STRETCH = 4096  # values that go through all the steps of a split together, so that they stay in cache
 _TINY = np.float32(1e-12)
 _QUARTER = np.float32(0.25)
 _EIGHTHS = tuple(np.float32(n / 8) for n in (1, 3, 5, 7))  # a pixel's way from one cell's centre to the next
 
 
-@kernel
-def smooth(planes: Array, sound: Array, step: int, smoothed: Array) -> None:
-    """Filter by [1, 2, 1] / 4, with taps `step` values apart in memory, within the pixels that are sound.
+@kernel_of_subroutines
+def split(
+    planes: Array,
+    sound: Array,
+    width: int,
+    step: int,
+    along: Array,
+    smoothed: Array,
+    detail: Array,
+    parts: Parts,
+) -> None:
+    """Smooth flattened planes `along` x and then y, with taps `step` pixels apart, and store the `detail` lost.
+
+    With `parts`, it keeps only what is fine in both x and y, and they get what is fine in y or x alone.
+    The first and last `step` rows must be padding.
+    """
+    rows = step * width
+    end = len(sound) - rows
+    for row in range(len(planes)):
+        values = planes[row]
+        _clear_ends(along[row], rows)
+        _clear_ends(smoothed[row], rows)
+        _clear_ends(detail[row], rows)
+        if parts is not None:
+            _clear_ends(parts[0][row], rows)
+            _clear_ends(parts[1][row], rows)
+        for start in range(rows, end, _STRETCH):
+            stop = min(start + _STRETCH, end)
+            _smooth(values, sound, step, start + rows * (start > rows), min(stop + rows, end), along[row])
+            _smooth(along[row], sound, rows, start, stop, smoothed[row])
+            own, in_x, in_both = values[start:stop], along[row, start:], smoothed[row, start:]
+            lost = detail[row, start:]
+            if parts is None:
+                for p in range(len(own)):
+                    lost[p] = own[p] - in_both[p]
+            else:
+                _smooth(values, sound, rows, start, stop, parts[1][row])
+                fine_in_y, fine_in_x = parts[0][row, start:], parts[1][row, start:]
+                for p in range(len(own)):
+                    fine_in_x[p] -= in_both[p]
+                for p in range(len(own)):
+                    fine_in_y[p], lost[p] = in_x[p] - in_both[p], own[p] - in_x[p] - fine_in_x[p]
+
+
+@subroutine
+def _smooth(values: Array, weights: Array, step: int, start: int, stop: int, smoothed: Array) -> None:
+    """Filter a range by [1, 2, 1] / 4, with taps `step` values apart, within the pixels that are sound.
 
     Each pair of pixels only trades a share of its difference, so a sum is kept, even beside a gap.
-    The first and last `step` values must be padding, and become 0.
     """
-    weights = sound.reshape(-1)
-    before, here, after = weights, weights[step:], weights[2 * step :]
-    for row in range(len(planes)):
-        values, whole = planes[row].reshape(-1), smoothed[row].reshape(-1)
-        whole[:step], whole[-step:], target = ZERO, ZERO, whole[step:]
-        low, middle, high = values, values[step:], values[2 * step :]
-        for p in range(len(high)):
-            change = before[p] * (low[p] - middle[p]) + after[p] * (high[p] - middle[p])
-            target[p] = middle[p] + _QUARTER * here[p] * change
+    before, here, after = weights[start - step :], weights[start:], weights[start + step :]
+    low, middle, high = values[start - step :], values[start:], values[start + step :]
+    target = smoothed[start:stop]
+    for p in range(len(target)):
+        change = before[p] * (low[p] - middle[p]) + after[p] * (high[p] - middle[p])
+        target[p] = middle[p] + _QUARTER * here[p] * change
+
+
+@subroutine
+def _clear_ends(values: Array, count: int) -> None:
+    for p in range(count):
+        values[p] = values[len(values) - 1 - p] = ZERO
 
 
 @kernel
@@ -98,7 +149,7 @@ def workspace(k: int) -> Array:
     return aligned_rows(6 * k * k, cells, np.float32).reshape(6, k, k, cells)
 
 
-@kernel
+@kernel_of_subroutines
 def invert(triangles: Array, work: Array) -> None:
     """Replace each cell's positive definite matrix by its inverse."""
     system, inverse = work[0], work[1]
@@ -115,7 +166,7 @@ def invert(triangles: Array, work: Array) -> None:
                 _copy(inverse[i, j], ONE, flat[packed(i, j), first:])
 
 
-@kernel
+@kernel_of_subroutines
 def learn_filters(power: Array, noise: Array, share: float, work: Array, filters: Array) -> None:
     """Store each cell's (k, k) filter, from the detail's local covariance and `share` times `noise`."""
     k = len(filters)
@@ -130,14 +181,18 @@ def learn_filters(power: Array, noise: Array, share: float, work: Array, filters
                 _copy(work[5, j, i], ONE, flat[i, j, first:])
 
 
-@kernel
 def add_filtered(filters: Array, detail: Array, total: Array) -> None:
     """Add the filtered detail to `total`, except within half a cell of the edge.
 
     Each cell's filter holds at its centre, and is interpolated in between.
     """
     k, _, width = detail.shape
-    lines = np.zeros((2, k, k, width), np.float32)
+    _add_filtered(filters, detail, total, aligned_rows(2 * k * k, width, np.float32).reshape(2, k, k, width))
+
+
+@kernel_of_subroutines
+def _add_filtered(filters: Array, detail: Array, total: Array, lines: Array) -> None:
+    k = len(detail)
     for row in range(filters.shape[2]):
         above, below, top = lines[row % 2], lines[1 - row % 2], CELL * row - CELL // 2
         for i in range(k):
@@ -147,7 +202,7 @@ def add_filtered(filters: Array, detail: Array, total: Array) -> None:
                     _add_between(above[i, j], below[i, j], detail[j, top:], total[i, top:])
 
 
-@subroutine
+@inlined
 def _learn_filter(
     power: Array, noise: Array, signal: Array, system: Array, product: Array, transposed: Array
 ) -> None:

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from dyesplit.kernels import CACHE_VALUES, grain_for, in_parallel, kernel
+from dyesplit.maps.loading import as_floats
 from dyesplit.sample.binning import sum_runs
 from dyesplit.sample.mosaic import EXTRA
 from dyesplit.vocabulary import Array
@@ -83,12 +84,11 @@ def paste(
     step = max(1, CACHE_VALUES // (bands * width * side))
     strips = [(index, row) for index in range(len(patches)) for row in range(0, rows, step)]
 
-    @np.errstate(over="ignore")  # a value past float32 becomes infinite, and is left out later
     def convert(start: int, stop: int) -> None:
         for index, row in strips[start:stop]:
             strip = patches[index][:, row * side : min(row + step, rows) * side, : columns * side]
             y, x = corners[index]
-            values = np.array(strip, np.float32, order="C")
+            values = as_floats(strip)
             _paste_means(values, side, planes, y + row, np.uint64(x))
             _paste_peaks(values, side, watched, planes, y + row, np.uint64(x))
 
