@@ -52,6 +52,10 @@ def show(name: str, text: str, page: str, *, update: bool) -> None:
             print(f"docs/{page} has no place for {name}, and is as it was.\n")
 
 
+def milliseconds(time: float) -> str:
+    return f"{1000 * time:.{0 if time >= 0.01 else 1}f}"
+
+
 def seconds(job: Callable[[], object], repeats: int = 3) -> float:
     """The best of some calls after one that warms up."""
     job()

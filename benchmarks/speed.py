@@ -21,7 +21,7 @@ import numpy as np
 import stored
 import tifffile
 import xarray as xr
-from harness import CLOCK, command_line, in_new_process, peer_seconds, seconds, show, table
+from harness import CLOCK, command_line, in_new_process, milliseconds, peer_seconds, seconds, show, table
 from macenko_pca import rgb_color_deconvolution, rgb_separate_stains_macenko_pca
 from picard import picard
 from sklearn.decomposition import NMF, FastICA
@@ -131,10 +131,6 @@ def sampled_ica(scene: simulate.Scene) -> Array:
     sample = pixels[:, :: pixels.shape[1] // PIXELS].T.astype(np.float32)
     ica = FastICA(len(scene.names), whiten_solver="eigh", random_state=0).fit(sample)
     return ica.components_ @ pixels.astype(np.float32)
-
-
-def milliseconds(time: float) -> str:
-    return f"{1000 * time:.{0 if time >= 0.01 else 1}f}"
 
 
 def compared(work: str, ours: float, other: str, theirs: float) -> list[str]:
