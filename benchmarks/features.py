@@ -59,7 +59,9 @@ def write(path: object, case: Case) -> None:
         return
     fields = {"band_name": "Name", "wavelength": "EmissionWavelength"}
     channels = {field: image[key].values.tolist() for key, field in fields.items() if key in image.coords}
-    tifffile.imwrite(path, image.values, photometric="minisblack", metadata={"axes": "CYX", "Channel": channels})
+    tifffile.imwrite(
+        path, image.values, photometric="minisblack", metadata={"axes": "CYX", "Channel": channels}
+    )
 
 
 def library(case: Case, target: Case) -> list[str]:
@@ -94,7 +96,16 @@ def command(case: Case, target: Case) -> list[str]:
 def main() -> None:
     options = command_line(__doc__, [library, command]).parse_args()
     headers = {
-        library: ["Dyes found", "`unmix`", "`apply`", "Verdict", "Measure", "Denoised", "Report", "Normalise"],
+        library: [
+            "Dyes found",
+            "`unmix`",
+            "`apply`",
+            "Verdict",
+            "Measure",
+            "Denoised",
+            "Report",
+            "Normalise",
+        ],
         command: ["Separate", "With `--denoise`", "Normalise"],
     }
     target = Case("target", "brightfield", simulate.scanned_tile(seed=SEED + 1).image)

@@ -37,7 +37,7 @@ def split(
     detail: Array,
     parts: Parts,
 ) -> None:
-    """Smooth flattened planes `along` x and then y, with taps `step` pixels apart, and store the `detail` lost.
+    """Smooth flat planes `along` x and then y, with taps `step` pixels apart, and store the `detail` lost.
 
     With `parts`, it keeps only what is fine in both x and y, and they get what is fine in y or x alone.
     The first and last `step` rows must be padding.
