@@ -12,7 +12,9 @@ from dyesplit.vocabulary import Array
 LIKE_SIGNAL = 6.0  # deviations of the image within which a colour could be its dyes'
 NOISE_SLACK = 3.0  # factor by which a measured ratio of variance to light may be off
 NOISIER = 1.5  # ratio of variances that chance does not explain
-MOST_READ = 100.0  # photons whose shot noise exceeds any scientific camera's read noise
+MOST_READ = 25.0  # photons whose shot noise is put down to a camera's read noise; more may be light
+SOME_GAIN = 0.25  # share by which the bright parts are noisier than the dark, if shot noise shows at all
+FAR_ABOVE = 4.0  # times the bright signal; a noisy dark level so high may be light that drowns that rise
 MATERIAL = 0.1  # share of a band's bright signal from which an error in the offset matters
 BRIGHT = 0.99  # the quantile of that signal
 FEWEST_BANDS, IN_LINE = 4, 0.9  # and the correlation with which their variances must follow their levels
@@ -42,7 +44,7 @@ def find_offset(dark: Darkest, centred: Array, unit: float, noise: Noise, binnin
     where that is missing, the bands have offsets of their own.
     """
     bright = unit * np.quantile(centred[:, :: 1 + centred.shape[1] // 2000], BRIGHT, axis=1)
-    offset, may_hide_light = _under_even_light(dark, centred, unit, noise, bright)
+    offset, may_hide_light = _under_even_light(dark, centred, unit, noise, bright, binning)
     size, deviation = np.linalg.norm(bright), binning * np.sqrt(dark.variance.sum())
     below = binning * np.linalg.norm((offset - dark.lowest).clip(0))
     if not ROUGH * size < deviation < np.inf or below < NEAR_LOWEST * deviation:
@@ -58,12 +60,13 @@ def find_offset(dark: Darkest, centred: Array, unit: float, noise: Noise, binnin
 
 
 def _under_even_light(
-    dark: Darkest, centred: Array, unit: float, noise: Noise, bright: Array
+    dark: Darkest, centred: Array, unit: float, noise: Noise, bright: Array, binning: int
 ) -> tuple[Array, bool]:
     """As `find_offset`, where the darkest part varies only by its noise."""
     clearest = np.argmax(bright**2 / noise.typical)  # the band whose range of light best shows the gain
     gains, across_bands = noise.gain.clip(1e-30), _gain_across_bands(dark, unit)
-    shows_gain = not noise.is_absent and gains[clearest] * bright[clearest] > dark.variance[clearest]
+    rise = gains[clearest] * bright[clearest]  # of the variance, from the dark to the bright
+    shows_gain = not noise.is_absent and rise > dark.variance[clearest]
     if across_bands:  # sharp edges pass for shot noise, and a narrow range of light shows none
         gains, shows_gain = np.full_like(gains, across_bands), True
     most_light = dark.variance / np.minimum(gains, gains[clearest]) if shows_gain else np.inf
@@ -77,11 +80,16 @@ def _under_even_light(
             offset = np.full_like(offset, unit * shared)
         elif across_bands or (shows_gain and _excess_is_light(dark, gains[clearest])):
             offset = np.full_like(offset, lowest)
-    if not shows_gain:
+    if noise.is_absent and not shows_gain:
+        return offset, False
+    is_noisy = MOST_NOISE_COUNTS**2 < binning**2 * dark.variance.min() < np.inf
+    if is_noisy and (offset > FAR_ABOVE * bright).all() and bright.max() > LIKE_SIGNAL * unit:
+        return offset, True
+    if not shows_gain and rise < SOME_GAIN * dark.variance[clearest]:
         return offset, False
     gains = np.maximum(gains, gains[clearest])
-    hidden = np.minimum(dark.variance / gains - (dark.raw - offset), offset)
-    return offset, bool((hidden > np.maximum(MOST_READ * gains, MATERIAL * bright)).all())
+    hidden = np.minimum(dark.usual_variance / gains - (dark.raw - offset), offset)
+    return offset, bool((hidden - MOST_READ * gains * binning**2 > MATERIAL * bright).all())
 
 
 def _gain_across_bands(dark: Darkest, unit: float) -> float | None:
