@@ -16,7 +16,7 @@ class Mixing:
     def __init__(
         self, spectra: Array, signed: Array, modality: Modality, *, weights: Array, gain: Array, read: Array
     ) -> None:
-        self.modality, self.spectra = modality, spectra.astype(np.float32)
+        self.modality, self.spectra, self.signed = modality, spectra.astype(np.float32), signed
         self.weights, self.gain = (weights / weights.max()).astype(np.float32), gain.astype(np.float32)
         self.read = (read + gain**2).astype(np.float32)  # a photon counter's dark is not free of noise
         self.unmixing = unmixing_matrix(spectra, weights).astype(np.float32)

@@ -131,7 +131,7 @@ def _baseline_doubts(
     means = np.array([each.mean for each in observed.showings])
     is_moved = np.abs(mixing.unmixing @ observed.baseline_error) > MATERIAL * np.abs(means)
     word, option = model.instrument.modality.baseline_word, model.instrument.modality.baseline_option
-    if (is_moved & np.array(present, bool)).any():
+    if (is_moved & np.array(present, bool) & ~model.components.signed).any():
         yield (
             f"this image's emptiest part contradicts the {word} that was used, which shifts every amount: "
             f"give its own as {option} (--{option})"
