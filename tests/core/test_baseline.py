@@ -1,6 +1,7 @@
 """The zero level where it is hard to see, and borders."""
 
 import os
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -86,6 +87,50 @@ def test_a_cube_with_no_glass_is_doubted_until_white_is_given():
     assert not dyesplit.fit(cube, B, band_axis=0, n_dyes=2, white=20000).notes
 
 
+def stained_cube(bands, film, lamp):
+    """Two stains with gaps, under a film that is `film` times the mean stain."""
+    at = np.linspace(0, 1, bands)
+    spectra = np.exp(-(((at - np.array([[0.35], [0.6]])) / np.array([[0.1], [0.2]])) ** 2))
+    maps = 0.4 * (texture(2, 120) + 0.1).clip(0)
+    maps += film * maps.mean(axis=(1, 2), keepdims=True)
+    return np.random.default_rng(0).poisson(lamp[:, None, None] * 10 ** -np.tensordot(spectra.T, maps, 1))
+
+
+@pytest.mark.parametrize("bands", [6, 24])
+def test_a_cube_is_doubted_under_a_film_of_stain_and_not_under_uneven_light(bands):
+    lamp, ripple = np.random.default_rng(0).uniform(10000, 30000, bands), texture(1, 120, 3)
+    assert sample_of(stained_cube(bands, 0.4 * np.exp(0.2 * ripple), lamp), B).calibration.baseline_doubt
+    glass = sample_of(stained_cube(bands, 0, lamp) * (1 + 0.01 * ripple), B).calibration
+    assert not glass.baseline_doubt and abs(np.log10(glass.baseline / lamp).mean()) < 0.01
+
+
+def test_no_crop_of_a_real_cube_has_a_white_that_is_far_off_and_not_doubted(data):
+    cube = dyesplit.read(data / "bladder/bladder_he_transmittance_x10000.tif").values[2:-2]
+    white, doubted = cube[:, 250:380, 730:830].mean(axis=(1, 2)), []
+    for y, x in np.ndindex(5, 5):
+        crop = cube[:, 128 * y :, 128 * x :][:, :128, :128]
+        found, density = sample_of(crop, B).calibration, np.log10(white[:, None, None] / crop.clip(1)).mean()
+        assert found.baseline_doubt or np.log10(white / found.baseline).mean() < max(0.15 * density, 0.003)
+        doubted.append(bool(found.baseline_doubt))
+    assert 0 < np.mean(doubted) < 0.6
+
+
+@pytest.mark.parametrize("lamp", [1, 0.9, 0.8])
+def test_a_tile_with_no_glass_is_doubted_if_it_is_greyer_than_the_models_lamp_allows(lamp):
+    known = dict(zip(["hematoxylin", "eosin"], STAINS, strict=True))
+    model = dyesplit.fit(tile(241), B, band_axis=0, known=known, n_dyes=2)
+    pixels = (lamp * dense_tile(0.15)).astype("u1")
+    assert ("--white" in model.apply(pixels, band_axis=0).verdicts[0].reason) == (lamp < 1)
+    assert "--white" not in model.apply(pixels, band_axis=0, white=241 * lamp).verdicts[0].reason
+
+
+@pytest.mark.parametrize("white", [241, 215, 190])
+def test_an_images_glass_outranks_the_white_of_a_model_that_saw_none(white):
+    model = dyesplit.fit(dense_tile(0.15), B, band_axis=0, n_dyes=2)
+    model = replace(model, instrument=replace(model.instrument, has_blank=False))
+    np.testing.assert_allclose(model.apply(tile(white), band_axis=0).model.baseline, white, rtol=0.04)
+
+
 def test_a_turned_tile_has_the_same_white():
     pixels = dense_tile(0.15)
     first, second = (
@@ -109,8 +154,11 @@ def test_shot_noise_tells_a_diffuse_dye_from_a_detectors_own_offset(offsets, haz
     assert calibration.baseline_doubt is None
 
 
-def test_a_field_that_is_lit_in_every_band_is_doubted():
-    assert "--offset" in sample_of(field(100, [300] * 3), F).calibration.baseline_doubt
+@pytest.mark.parametrize("light", [130, 300, 1500, 20000])
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_a_field_that_is_lit_in_every_band_is_doubted(light, repeats):
+    pixels = np.tile(field(100, [light] * 3), (1, repeats, repeats))
+    assert "--offset" in sample_of(pixels, F).calibration.baseline_doubt
 
 
 def bordered(pixels, value, angle):

@@ -11,7 +11,7 @@ from dyesplit.modality import Modality
 from dyesplit.modality.brightfield import OTHER_LAMP
 from dyesplit.sample.baseline import Emptiest, find_emptiest
 from dyesplit.sample.defects import dead_bands
-from dyesplit.sample.glass import find_palest, rgb_white
+from dyesplit.sample.glass import find_palest, rgb_white, stain_in_palest
 from dyesplit.sample.mosaic import Mosaic
 from dyesplit.sample.noise import Noise
 from dyesplit.sample.screening import NothingToMeasure, Screened, screen
@@ -80,8 +80,12 @@ class Calibration:
             CHANCE * max(dark_noise, deviation) / evidence.pixels**0.5,
         )
         candidates = np.array([self.rough_signal(baseline), self.rough_signal(blank)])
-        # Where the other slide showed no glass, its palest tissue is no guide to what is fuller.
+        # Where the other slide showed no glass, its palest tissue is no guide to what is fuller,
         fuller_too = has_blank or not modality.blank_is_baseline
+        if not fuller_too and evidence.is_wide_blank and not self.baseline_doubt:  # but this one's glass is
+            own = self.rough_signal(self.baseline)
+            if np.abs(own - evidence.signal).mean() < tolerance < np.abs(own - candidates[0]).mean():
+                return True
         return evidence.contradicts(candidates, tolerance, modality, fuller_too=fuller_too)
 
 
@@ -179,7 +183,8 @@ def _glass(
 ) -> tuple[Array, str | None]:
     """The signal of a slide's bare glass, and any doubt about it."""
     is_rgb &= bool(screened.used.all())
-    if emptiest.is_blank and (not is_rgb or not mosaic.inside.all()):
+    is_stained = not is_rgb and stain_in_palest(screened.signal, valid, screened.noise.read) > UNSURE_WHITE
+    if emptiest.is_blank and not is_stained and (not is_rgb or not mosaic.inside.all()):
         return emptiest.signal, None
     palest = find_palest(screened.signal, valid)
     if palest is None:
@@ -197,7 +202,7 @@ def _glass(
     density = screened.signal[:, ::3, ::3].mean(axis=0)[valid[::3, ::3]]
     typical = density.mean() - glass.mean() if density.size else 0
     share = UNSURE_RGB_WHITE if is_rgb else UNSURE_WHITE
-    return glass, NO_GLASS if error > max(share * typical, LEAST_UNSURE) else None
+    return glass, NO_GLASS if is_stained or error > max(share * typical, LEAST_UNSURE) else None
 
 
 def _is_padding(mosaic: Mosaic, screened: Screened, rest: Emptiest, modality: Modality, is_rgb: bool) -> bool:

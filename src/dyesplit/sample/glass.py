@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dyesplit.kernels import kernel
+from dyesplit.sample.binning import binned
 from dyesplit.vocabulary import Array
 
 # A histogram of mean density over 3 x 3 pixels, which does not change when a tile is turned.
@@ -25,6 +26,13 @@ THIN_STAIN = 0.05  # the mean of those, before the spots are seen
 STAIN_PRIOR = np.gradient(STAINS) / THIN_STAIN / (1 + STAINS / THIN_STAIN) ** 2
 COLOUR_ERROR = 0.15  # by which that stain's colour may differ from the pale tissue's, per unit of density
 PLATEAU = 0.015  # where this share of the pixels is as pale as the palest, they are as likely glass as not
+
+# In a cube, whose lamp is unknown:
+TAIL = (0.004, 0.03)  # quantiles of the spots' density, between which glass is level and tissue rises
+CHANCE = 2.0  # standard errors by which noise alone sets those apart
+LEAST_RISE = 0.003  # mean density by which they may differ on glass
+RISES = 3.0  # the glass may lie so many such rises past them
+BARE = 0.015  # a slide whose typical spot has less mean density than this is nearly all glass
 
 
 class Palest(NamedTuple):
@@ -70,6 +78,29 @@ def _palest(counts: Array, sums: Array) -> Palest | None:
     return Palest(
         weights @ sums / (weights @ counts), weights @ counts / total, pale @ sums / (pale @ counts)
     )
+
+
+def stain_in_palest(signal: Array, valid: Array, variance: Array) -> float:
+    """The stain that a cube's palest spots may hold, as a share of what the typical spot has beyond them.
+
+    Glass has one colour, while stain varies from spot to spot. `signal` is the (band, y, x) density, and
+    `variance` a pixel's in each band.
+    """
+    side = min(3, *valid.shape)
+    grid, whole = binned(signal, valid, side)
+    spots = grid.reshape(len(grid), -1).compress(whole.ravel(), axis=1)
+    if spots.shape[1] < FEWEST / TAIL[1]:
+        return 0.0
+    first, last = (max(FEWEST, int(share * spots.shape[1])) for share in TAIL)
+    order = np.argsort(spots.sum(axis=0))
+    palest, paler = (spots[:, ranks].mean(axis=1) for ranks in (order[:first], order[last : last + first]))
+    colour = spots.mean(axis=1) - palest
+    if colour.mean() < BARE:
+        return 0.0
+    tint = colour - colour.mean()  # uneven light is grey, and has no say
+    measure = tint / (tint @ tint + 1e-30)
+    rise = abs(measure @ (paler - palest)) - CHANCE * np.sqrt(2 * measure**2 @ variance / first) / side
+    return float(RISES * rise * (rise * colour.mean() > LEAST_RISE))
 
 
 def rgb_white(palest: Array, tissue: Array, share: float, full_scale: float) -> tuple[Array, float]:
