@@ -19,6 +19,12 @@ def bumps(k, n_bands, width=0.8):
     return np.exp(-0.5 * (distance * k / width) ** 2)
 
 
+def channels(k, n_bands=None):
+    """Each leaks into the next, and a little into some others."""
+    rng, shape = np.random.default_rng(k), (k, n_bands or k)
+    return np.eye(*shape) + 0.12 * np.eye(*shape, 1) + 0.01 * rng.random(shape) * (rng.random(shape) < 0.2)
+
+
 def mixture(spectra, n_pixels=100, seed=0):
     rng = np.random.default_rng(seed)
     amounts = rng.random((len(spectra), n_pixels)) * (rng.random((len(spectra), n_pixels)) < 0.4)
@@ -130,6 +136,21 @@ def test_weighted_equals_scipy_given_the_first_fits_variance(k, n_bands, width, 
     np.testing.assert_allclose(maps, scipy_maps(spectra, pixels, weights, signed), atol=0.3)
 
 
+@pytest.mark.parametrize(("k", "n_bands"), [(13, 13), (18, 23), (48, 48)])
+@pytest.mark.parametrize("n_signed", [0, 2])
+def test_sweeps_of_separate_channels_equal_scipy_over_a_wide_range(k, n_bands, n_signed):
+    spectra, signed, gain = channels(k, n_bands), np.arange(k) < n_signed, np.geomspace(0.3, 30, n_bands)
+    pixels = mixture(spectra) * np.geomspace(30, 3e4, n_bands)[:, None]
+    pixels[:, :3] = [0, -5, 1e-3]
+    assert MapSolver(spectra, "fluorescence", np.zeros(n_bands))._tables.is_swept
+    plain = scipy_maps(spectra, pixels, signed=signed)
+    np.testing.assert_allclose(solve(spectra, pixels, signed=signed), plain, atol=0.02)
+    variance = gain * (plain.T @ spectra).clip(0) + 4
+    weights = (variance + 0.01 * variance.max(axis=1, keepdims=True)) ** -0.5
+    maps = solve(spectra, pixels, solver="weighted", gain=gain, read=4, signed=signed)
+    np.testing.assert_allclose(maps, scipy_maps(spectra, pixels, weights, signed), atol=0.05)
+
+
 @pytest.mark.parametrize("noise", [{}, {"gain": 1, "read": 0}], ids=["unknown", "known"])
 def test_weighted_beats_nnls_on_photon_counts_without_bias(noise):
     spectra, truth = bumps(3, 16), np.array([[400.0], [30.0], [15.0]])
@@ -152,8 +173,8 @@ def test_weighted_beats_nnls_under_a_dense_stain():
 @pytest.mark.parametrize("modality", ["fluorescence", "brightfield"])
 @pytest.mark.parametrize(
     "spectra",
-    [bumps(3, 8), bumps(7, 16), bumps(12, 30), DEGENERATE["heavy overlap"]],
-    ids=["3", "7", "12", "float64"],
+    [bumps(3, 8), bumps(7, 16), bumps(12, 30), DEGENERATE["heavy overlap"], channels(21)],
+    ids=["3", "7", "12", "float64", "channels"],
 )
 def test_a_pixel_gets_the_same_bits_wherever_it_sits(solver, modality, spectra):
     baseline = np.ones(spectra.shape[1])
@@ -164,9 +185,8 @@ def test_a_pixel_gets_the_same_bits_wherever_it_sits(solver, modality, spectra):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("k", [5, 11])
-def test_pixels_that_are_no_numbers_leave_no_trace_in_a_search(solver, k):
-    spectra = bumps(k, 17)
+@pytest.mark.parametrize("spectra", [bumps(5, 17), bumps(11, 17), channels(17)], ids=["5", "11", "channels"])
+def test_pixels_that_are_no_numbers_leave_no_trace_in_a_search(solver, spectra):
     pixels = mixture(spectra, 2000)
     expected = solve(spectra, pixels, solver=solver)
     pixels[3, :900:3], expected[:, :900:3] = np.tile([np.nan, np.inf, 3e38], 100), 0

@@ -15,8 +15,9 @@ from dyesplit.maps.descent import MOST_COMPONENTS, descend
 from dyesplit.maps.flags import Flag, Thresholds, flag_hot
 from dyesplit.maps.pivoting import Pivots, pivot, pivots_for
 from dyesplit.maps.search import search, warm_start
+from dyesplit.maps.sweeping import Sweeps, sweep, sweeps_for
 from dyesplit.maps.tables import Tables
-from dyesplit.maps.weighting import reweigh
+from dyesplit.maps.weighting import normal_equations, weigh
 from dyesplit.modality.signal import LEAST_TRANSMITTANCE, signal_of
 from dyesplit.vocabulary import Array
 
@@ -41,7 +42,7 @@ class Workspace(NamedTuple):
 
 def _width(tables: Tables) -> int:
     """The pixels in a group. A search takes fewer, or their Gram matrices would crowd the cache."""
-    if search_steps(tables) is None:
+    if search_steps(tables) is None and not tables.is_swept:
         return GROUP
     return GROUP // 4 if tables.needs_search else GROUP // 2
 
@@ -50,7 +51,7 @@ def workspace(tables: Tables) -> Workspace:
     """The buffers that `solve_block` needs for these tables."""
     (k, n_bands), rows = tables.spectra.shape, layout(len(tables.lower))
     width, shifts = _width(tables), max(k, MOST_COMPONENTS + 1)
-    system = rows.end if tables.reweighted or tables.needs_search else rows.gram
+    system = rows.end if (tables.reweighted and not tables.is_swept) or tables.needs_search else rows.gram
     edges = list(accumulate([0, n_bands, n_bands, k, k, shifts, 3, system]))
     floats, integers = aligned_rows(edges[-1], width, tables.spectra.dtype), aligned_rows(3, width, np.uint32)
     return Workspace._make([*(floats[a:b] for a, b in pairwise(edges)), rows, integers[:2], integers[2]])
@@ -65,9 +66,13 @@ def pivot_table(tables: Tables) -> Pivots | None:
 def search_steps(tables: Tables) -> Array | None:
     """The steps of a round of the search. Without them the search is not compiled, which saves seconds."""
     k = len(tables.lower)
-    return (
-        plan_cholesky(k) if tables.needs_search or (tables.reweighted and k > MOST_IN_CLOSED_FORM) else None
-    )
+    is_searched_second = tables.reweighted and k > MOST_IN_CLOSED_FORM and not tables.is_swept
+    return plan_cholesky(k) if tables.needs_search or is_searched_second else None
+
+
+def sweep_table(tables: Tables) -> Sweeps | None:
+    """One thread's sweeps, if these tables are solved by them."""
+    return sweeps_for(tables.spectra[: len(tables.lower)], _width(tables)) if tables.is_swept else None
 
 
 @kernel_of_subroutines
@@ -76,6 +81,7 @@ def solve_block(
     products: Array,
     steps: Array | None,
     pivots: Pivots | None,
+    sweeps: Sweeps | None,
     limits: Thresholds,
     block: Array,
     work: Workspace,
@@ -111,6 +117,8 @@ def solve_block(
             flag_hot(tables.mixing, tables.freedom, limits, signal, amounts, projections, sums, fitted, flag)
         if pivots is not None:
             pivot(pivots, amounts)
+        elif sweeps is not None:
+            sweep(sweeps, signal, fitted, False, lower, amounts)
         elif tables.bounded and not tables.needs_search:
             descend(tables.stepped, tables.steps, lower, amounts, gaps, shifts)
         if steps is not None and tables.needs_search:
@@ -119,11 +127,15 @@ def solve_block(
             warm_start(tables.reflection, lower, amounts, gaps, shifts)
             search(steps, rows, system, True, lower, tables.rounding, amounts, sums, indices)
         if tables.reweighted:
-            reweigh(tables, products, signal, amounts, gram, right, fitted, sums)
-            if steps is None:
-                solve_in_closed_form(gram, right, lower, amounts, system[rows.factor :])
+            weigh(tables, amounts, fitted, sums)
+            if sweeps is not None:
+                sweep(sweeps, signal, fitted, True, lower, amounts)
             else:
-                search(steps, rows, system, False, lower, tables.rounding, amounts, sums, indices)
+                normal_equations(tables, products, signal, fitted, gram, right)
+                if steps is None:
+                    solve_in_closed_form(gram, right, lower, amounts, system[rows.factor :])
+                else:
+                    search(steps, rows, system, False, lower, tables.rounding, amounts, sums, indices)
         _store(amounts, tables.to_units, flag, maps, flags, start + first, min(width, count - first))
 
 

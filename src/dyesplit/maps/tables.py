@@ -16,6 +16,7 @@ from dyesplit.vocabulary import Array
 # Past this condition number of the Gram matrix, float32 would lose the maps' fourth digit.
 _FLOAT32_CONDITION = 1e3
 _PIVOTED_CONDITION = 1e5  # the same for pivots, which start from amounts in the tables' precision
+_SWEPT_CONDITION = 3.0  # past this, sweeps can be slower than a search
 RIDGE = 1e-12  # makes the minimum unique where spectra are dependent
 _NEGLIGIBLE = 1e-7  # float32 spectra that differ by less are one spectrum
 
@@ -46,7 +47,8 @@ class Tables(NamedTuple):
     is_density: bool
     bounded: bool  # whether any component is
     is_pivoted: bool  # whether there are too many components for a list of steps, but not for pivots
-    needs_search: bool  # whether there are too many for both
+    is_swept: bool  # whether there are too many for both, and they hardly overlap
+    needs_search: bool  # whether none of those will do
     reweighted: bool
 
 
@@ -77,7 +79,8 @@ def tabulate(
     stepped, steps = plan_descent(gram)
     has_many = len(gram) > MOST_COMPONENTS and not signed.all()
     is_pivoted = has_many and len(gram) <= MOST_PIVOTED and bool(condition < _PIVOTED_CONDITION)
-    needs_search = has_many and not is_pivoted
+    is_swept = has_many and not is_pivoted and bool(condition < _SWEPT_CONDITION)
+    needs_search = has_many and not (is_pivoted or is_swept)
     tables = {
         "weights": weights,
         "gain": gain[bands] * weights,
@@ -101,6 +104,7 @@ def tabulate(
         is_density=modality.is_density,
         bounded=not signed.all(),
         is_pivoted=is_pivoted,
+        is_swept=is_swept,
         needs_search=needs_search,
         reweighted=reweighted,
     )

@@ -18,27 +18,18 @@ _RIDGE = np.float32(RIDGE)
 
 def spectrum_products(tables: Tables) -> Array:
     """Spectrum i times spectrum j, band by band, for each j <= i: the terms of a Gram matrix."""
-    if not tables.reweighted:
+    if not tables.reweighted or tables.is_swept:
         return tables.spectra[:0]
     i, j = np.tril_indices(len(tables.lower))
     return padded(tables.spectra[i] * tables.spectra[j])
 
 
 @inlined
-def reweigh(
-    tables: Tables,
-    products: Array,
-    signal: Array,
-    amounts: Array,
-    gram: Array,
-    right: Array,
-    weights: Array,
-    sums: Array,
-) -> None:
-    """Fill `gram` and `right` with each pixel's normal equations, weighted by 1 / variance.
+def weigh(tables: Tables, amounts: Array, weights: Array, sums: Array) -> None:
+    """Store 1 / variance for each pixel's bands, up to a factor.
 
     The variance comes from the fit. Taken from the counts, it would favour bands that happened to
-    read low, and so bias the maps down. `signal` is overwritten.
+    read low, and so bias the maps down.
     """
     n_bands, width, largest = len(tables.bands), sums.shape[1], sums[0]
     multiply(tables.mixing, amounts, weights)
@@ -53,8 +44,18 @@ def reweigh(
     for b in range(n_bands):
         for p in range(width):
             floor = VARIANCE_FLOOR * largest[p]
-            weights[b, p] = weight = floor / (weights[b, p] + floor)
-            signal[b, p] *= weight
+            weights[b, p] = floor / (weights[b, p] + floor)
+
+
+@inlined
+def normal_equations(
+    tables: Tables, products: Array, signal: Array, weights: Array, gram: Array, right: Array
+) -> None:
+    """Fill `gram` and `right` with each pixel's weighted equations. `signal` is overwritten."""
+    width = signal.shape[1]
+    for b in range(len(tables.bands)):
+        for p in range(width):
+            signal[b, p] *= weights[b, p]
     multiply(products, weights, gram)
     multiply(tables.spectra, signal, right)
     for i in range(len(tables.lower)):
