@@ -1,5 +1,6 @@
 """The zero level where it is hard to see, and borders."""
 
+import io
 import os
 from dataclasses import replace
 from itertools import permutations
@@ -185,6 +186,40 @@ def test_a_border_is_left_out_and_flagged(modality, value, angle):
         assert not each.maps.values[:, flagged].any()
 
 
+def compressed(pixels):
+    Image.fromarray(np.moveaxis(pixels, 0, -1)).save(file := io.BytesIO(), "JPEG", quality=85)
+    return np.moveaxis(np.array(Image.open(file)), -1, 0)
+
+
+@pytest.mark.parametrize("value", [0, 128, 255])
+def test_a_jpegs_border_is_flagged_with_its_ripples(value):
+    pixels, outside = bordered(tile(240), value, 25)
+    results = [
+        dyesplit.Model.from_stains("H&E").apply(compressed(each), band_axis=0) for each in (pixels, tile(240))
+    ]
+    flagged = results[0].flags.values == Flag.OUTSIDE
+    assert flagged[outside].mean() > 0.998 and flagged[~outside].mean() < 0.07
+    np.testing.assert_allclose(*(each.measure()["mean"] for each in results), rtol=0.05)
+    assert "lack a band" not in results[0].verdicts[0].reason
+
+
+@pytest.mark.parametrize(("value", "order"), [(0, 1), (0, 3), (1, 1), (1, 3), (65535, 1)])
+def test_a_field_that_was_turned_by_interpolation_keeps_its_offset_and_amounts(value, order):
+    turned = ndimage.rotate(field(1000) * 1.0, 25, (1, 2), order=order, mode="grid-constant", cval=value)
+    found, true = (
+        dyesplit.unmix(each, F, band_axis=0, n_dyes=3)
+        for each in (turned.round().clip(0).astype("u2"), field(1000))
+    )
+    np.testing.assert_allclose(found.model.baseline, 1000, atol=1)
+    np.testing.assert_allclose(found.measure()["mean"], true.measure()["mean"], rtol=0.05)
+
+
+def test_a_round_specimen_on_a_photon_counters_zeros_has_no_border():
+    disc = ndimage.gaussian_filter(1.0 * (np.hypot(*np.indices((160, 160)) - 80) < 60), 1)
+    pixels = np.random.default_rng(0).poisson(disc * field(1000))
+    assert sample_of(pixels, F).calibration.border is None
+
+
 def test_a_saved_model_knows_a_tile_that_is_all_border(tmp_path):
     pixels = bordered(tile(240), 128, 0)[0]
     dyesplit.fit(pixels, B, band_axis=0).save(tmp_path / "model.json")
@@ -211,9 +246,10 @@ def test_a_border_is_the_pixels_in_runs(seed, height, width):
     )
 
 
+@pytest.mark.parametrize("stored", [np.asarray, compressed])
 @pytest.mark.parametrize("from_file", [False, True])
-def test_a_lazy_images_border_has_no_seams(from_file, tmp_path, monkeypatch):
-    pixels = bordered(tile(240), 128, 25)[0]
+def test_a_lazy_images_border_has_no_seams(from_file, stored, tmp_path, monkeypatch):
+    pixels = stored(bordered(tile(240), 128, 25)[0])
     eager = dyesplit.unmix(pixels, B, band_axis=0)
     image = as_image(pixels, band_axis=0).chunk(y=61, x=pixels.shape[2] - 2)
     if from_file:

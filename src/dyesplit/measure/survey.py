@@ -56,6 +56,7 @@ class Survey:
         self._solver, self._used, self._to_signal, self._ceiling = solver, used, to_signal, ceiling
         self._colours, self._darkest = ColourTally(test, axes), DarkestTally(test.mixing)
         self._presence = PresenceTally(test.mixing, watched)
+        self._is_density = test.mixing.modality.is_density
         self._sound = self._saturated = self._incomplete = 0
         self._clipped = np.zeros((4, len(watched)))
 
@@ -85,7 +86,7 @@ class Survey:
         places = np.flatnonzero((flags != 0) & (flags < Flag.MASKED.value))
         bits = flags.ravel()[places]
         missing = values.reshape(len(values), -1).take(places[bits & _MISSING != 0], axis=1)
-        is_read = np.isfinite(missing) & (missing != 0)
+        is_read = np.isfinite(missing) & ((missing != 0) | self._is_density)  # a slide's 0 is a reading
         self._incomplete += int((is_read.any(axis=0) & ~is_read.all(axis=0)).sum())
         y, x = np.divmod(places[bits & ~np.uint8(Flag.HOT) == Flag.SATURATED.value], flags.shape[1])
         if len(y):

@@ -17,6 +17,7 @@ from dyesplit.identify.verdict import Verdict
 from dyesplit.io.versioned import VersionedFormat
 from dyesplit.io.write import write_text
 from dyesplit.maps import SOLVERS
+from dyesplit.maps.border import Border
 from dyesplit.modality import MODALITIES
 from dyesplit.model.provenance import Origin
 from dyesplit.model.reference import Reference
@@ -97,7 +98,8 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
     }
     if wrong := [key for key, is_sound in _checks(found, *shape) if not is_sound]:
         raise ValueError(f"bad {', '.join(dict.fromkeys(wrong))}")
-    return found | {"modality": MODALITIES[found["modality"]]}
+    border = None if found["border"] is None else Border(found["border"])  # each image shows its own fringe
+    return found | {"modality": MODALITIES[found["modality"]], "border": border}
 
 
 def _floats(values: Any) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.maps.alignment import Alignment
+from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.sample import Mosaic, draw
 from dyesplit.sample.border import flat_edge_values, is_all_border
@@ -40,7 +41,7 @@ class Instrument:
     gain: Array | None = None  # a pixel's variance is gain * signal + read
     read: Array | None = None
     ceiling: float = np.inf  # raw values from here up are saturated
-    border: Array | None = None  # (n, band): raw values that fill what was not scanned; NaN matches anything
+    border: Border | None = None
     shifts: Array | None = None  # (band, 2): how far down and to the right each band lies, in pixels
 
     @property

@@ -363,8 +363,8 @@ class Model:
 
     @property
     def border(self) -> Array | None:
-        """(n, band) values that fill the image's border, if it has one that is not black."""
-        return self.instrument.border
+        """(n, band) values that fill the image's border, if it has one that is blended or not black."""
+        return None if self.instrument.border is None else self.instrument.border.values
 
     @property
     def shifts(self) -> Array | None:

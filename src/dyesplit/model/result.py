@@ -571,7 +571,7 @@ def solve_denoised(model: Model, image: xr.DataArray, mask: Array | None, progre
             is_reweighted=is_reweighted,
         ),
         components=len(spectra),
-        border=model.border,
+        border=model.instrument.border,
         linked=[axis for axis, name in enumerate(image.dims[1:]) if name in _ORDERED_AXES],
     )
     progress("maps", 0.0)
@@ -589,7 +589,8 @@ def solved_arrays(
 ) -> tuple[Any, Any]:
     """New arrays of maps and flags, which are lazy if the image is."""
     progress("maps", 0.0)
-    arrays = maps_and_flags(_solver_for(model, image), len(model.names), image.data, mask, model.border)
+    solver, border = _solver_for(model, image), model.instrument.border
+    arrays = maps_and_flags(solver, len(model.names), image.data, mask, border)
     progress("maps", 1.0)
     return arrays
 

@@ -1,4 +1,4 @@
-"""What was filled in round a scan, and never measured. A border of zeros is left to the screening."""
+"""What was filled in round a scan, and never measured. A crisp border of zeros is left to the screening."""
 
 from __future__ import annotations
 
@@ -10,20 +10,26 @@ import numpy as np
 import xarray as xr
 
 from dyesplit import limits
-from dyesplit.maps.border import RUN, in_border
+from dyesplit.maps.border import FRINGE, RUN, Border, distance_to, in_border, widened
 from dyesplit.modality import Modality
 from dyesplit.sample.binning import binned
-from dyesplit.sample.mosaic import Mosaic
+from dyesplit.sample.mosaic import Mosaic, spaced
 from dyesplit.sample.reading import read_all
 from dyesplit.vocabulary import Array
 
 STRETCH = 2 * RUN  # pixels along the image's edge that a border fills with one value
-RIM = 2  # pixels beside a border that interpolation may have blended with it
 DRAWN = 0.9  # an image is a drawing if this share of its other pixels equal their neighbours too
 ABRUPT = 4  # grey levels by which the pixels beside a border differ from it
 WIDE = 0.02  # share of a slide past which a flat, dark area is a border even if JPEG has softened its edge
 PALER, DARKER = 0.006, 0.05  # density by which a border differs from the palest part of a slide
 REACH, SQUARE = 4, 0.6  # pixels that give an outline's direction; agreement of those with two at right angles
+LONG = 150  # pixels of outline; a shorter edge of tissue may well be straight
+NEAREST = 0.05  # share of the other pixels that are most like a flat area,
+BLENDED = 0.25  # and of those beside it that are more so, if it is blended with them
+RIPPLE = 0.25  # of a blended border's fringe, as a share of the typical pixel's distance from it
+GLASS, LEVEL = (0.98, 0.999), 0.02  # quantiles of a slide's light, and their density apart if both are glass
+DARK = (0.005, 0.05)  # quantiles of a field, between which its background's noise shows
+EVEN = 0.5  # an offset's lowest band is at least this share of its highest
 GLANCE = 4000  # pixels that show the range of the rest
 
 
@@ -54,7 +60,7 @@ def flat_edge_values(image: xr.DataArray, ignored: Collection[int] = ()) -> Arra
     values[:, list(ignored)] = np.nan
     values[~(np.abs(values) < limits.MAX_MAGNITUDE)] = np.inf  # unlike NaN, it equals itself
     flat = values[(values == values[..., :1]).all(axis=(1, 2)), :, 0].astype(float)
-    flat = flat[(np.isfinite(flat) & (flat != 0)).any(axis=1)]
+    flat = flat[np.isfinite(flat).any(axis=1)]
     flat = np.unique(flat, axis=0) if len(flat) else flat
     return np.where(np.isfinite(flat), flat, np.nan)
 
@@ -81,21 +87,84 @@ def without_border(mosaic: Mosaic, candidates: Array, modality: Modality) -> Mos
     steps = np.abs(glance - beside)
     abrupt = ABRUPT * steps[steps > 0].min() * mosaic.binning**2
     is_border = _is_slides_border if modality.is_density else _is_fields_border
-    found = [
-        index
-        for index, (value, area) in enumerate(zip(values, areas, strict=True))
-        if is_border(value, area, raw, rest, glance, abrupt)
-    ]
-    if not found:
+    ripple_of = _ripple_on_slide if modality.is_density else _ripple_in_field
+    ripples = {}
+    for index, (value, area) in enumerate(zip(values, areas, strict=True)):
+        ripple = RIPPLE * float(np.median(distance_to(value, glance)))
+        ripple *= _is_blended(value, area, raw, rest, abrupt)
+        is_sure = value.any() and is_border(value, area, raw, rest, glance, abrupt)
+        if ripple and not is_sure:
+            ripple = ripple_of(value, area, raw, rest, ripple)
+        if ripple or is_sure:
+            ripples[index] = ripple
+    if not ripples:
         return mosaic
-    planes = mosaic.planes.copy()
-    planes[:-1, widened(np.any([areas[index] for index in found], axis=0))] = np.nan
-    return replace(mosaic, planes=planes, border=candidates[found])
+    border, planes = Border(candidates[list(ripples)], max(ripples.values())), mosaic.planes.copy()
+    area = border.area(mosaic.raw)
+    if border.ripple:  # a patch may lie wholly within the fringe
+        area |= np.any([distance_to(value, mosaic.raw) == 0 for value in border.values], axis=0)
+    planes[:-1, widened(area)] = np.nan
+    return replace(mosaic, planes=planes, border=border)
 
 
-def is_all_border(mosaic: Mosaic, border: Array) -> bool:
-    """Whether every pixel has one of the (n, band) values."""
-    return bool(in_border(mosaic.raw, border)[np.isfinite(mosaic.peak)].all())
+def is_all_border(mosaic: Mosaic, border: Border) -> bool:
+    return bool(border.area(mosaic.raw)[np.isfinite(mosaic.peak)].all())
+
+
+def _is_blended(value: Array, area: Array, raw: Array, rest: Array, abrupt: float) -> bool:
+    """Whether the pixels beside a flat area have some of its value, as after JPEG or interpolation."""
+    beside, others = (
+        distance_to(value, _some(raw, rest & where)) for where in (widened(area, 1), ~widened(area))
+    )
+    if not beside.size or not others.size:
+        return False
+    return bool(np.median(beside) < abrupt or (beside < np.quantile(others, NEAREST)).mean() > BLENDED)
+
+
+def _ripple_on_slide(value: Array, area: Array, raw: Array, rest: Array, ripple: float) -> float:
+    """That of a blended area that is black, or cut square and paler than the glass beyond it; or else 0."""
+    if not value.any():
+        return ripple * _is_square_with_fringe(value, ripple, raw, rest)
+    means, whole = binned(raw, rest & _is_past_fringe(value, area, raw), 3)
+    if not whole.any():
+        return 0.0
+    pale, palest = np.quantile(means.mean(axis=0)[whole], GLASS)
+    if palest > pale * 10**LEVEL or value.mean() < palest * 10**PALER:
+        return 0.0
+    ripple = min(ripple, float(value.mean() - palest) / 2)
+    return ripple * _is_square_with_fringe(value, ripple, raw, rest)
+
+
+def _ripple_in_field(value: Array, area: Array, raw: Array, rest: Array, ripple: float) -> float:
+    """That of a blended area that is cut square and well below an even background beyond it; or else 0."""
+    beyond = _some(raw, rest & _is_past_fringe(value, area, raw))
+    if not beyond.size:
+        return 0.0
+    lowest, low = np.quantile(beyond, DARK, axis=1)
+    if _depth(value, lowest, low) <= 0 or lowest.min() < EVEN * lowest.max():
+        return 0.0
+    ripple = min(ripple, float((lowest - value).max()) / 2)
+    return ripple * _is_square_with_fringe(value, ripple, raw, rest)
+
+
+def _is_past_fringe(value: Array, area: Array, raw: Array) -> Array:
+    """A patch that lies wholly within the fringe still has the value here and there."""
+    return ~widened(area, FRINGE) & ~widened(distance_to(value, raw) == 0)
+
+
+def _some(raw: Array, where: Array) -> Array:
+    return raw.reshape(len(raw), -1)[:, spaced(where, GLANCE)]
+
+
+def _is_square_with_fringe(value: Array, ripple: float, raw: Array, rest: Array) -> bool:
+    area = Border(value[None], ripple).area(raw)
+    outline = int(np.count_nonzero(widened(area, 1) & rest & ~area))
+    return outline > LONG and _is_rectangular(area, rest & ~area)
+
+
+def _depth(value: Array, lowest: Array, low: Array) -> float:
+    """How far a value lies under the noise of the background, given that one's DARK quantiles."""
+    return float(np.median(lowest - value - 2 * (low - lowest)))
 
 
 def _is_slides_border(
@@ -114,9 +183,9 @@ def _is_fields_border(
     value: Array, area: Array, raw: Array, rest: Array, glance: Array, abrupt: float
 ) -> bool:
     """Whether it is well below the background, or else lacks the noise of the pixels beside it."""
-    lowest, low, highest = np.quantile(glance, [0.005, 0.05, 1], axis=1)
+    lowest, low, highest = np.quantile(glance, [*DARK, 1], axis=1)
     if (value <= lowest).all():
-        return bool(np.median(lowest - value - 2 * (low - lowest)) > abrupt / ABRUPT)
+        return _depth(value, lowest, low) > abrupt / ABRUPT
     if (value >= highest).all():  # the pixels round a saturated area are bright too
         abrupt = (value - lowest).max() * 0.75
     return _step(value, area, raw, rest) > abrupt
@@ -125,7 +194,7 @@ def _is_fields_border(
 def _step(value: Array, area: Array, raw: Array, rest: Array) -> float:
     """The typical difference between a flat area and the pixels beside it."""
     beside = raw[:, widened(area) & rest]
-    return float(np.median(np.abs(beside - value[:, None]).max(axis=0))) if beside.size else np.inf
+    return float(np.median(distance_to(value, beside))) if beside.size else np.inf
 
 
 def _is_rectangular(area: Array, rest: Array) -> bool:
@@ -136,11 +205,3 @@ def _is_rectangular(area: Array, rest: Array) -> bool:
     discs = y[::step, None] + dy, x[::step, None] + dx
     normals = area[discs][(area[discs] | rest[discs]).all(axis=1)] @ (dx - REACH + 1j * (dy - REACH))
     return not len(normals) or bool(abs(np.exp(4j * np.angle(normals)).mean()) > SQUARE)
-
-
-def widened(area: Array) -> Array:
-    wide = area.copy()
-    for view in (wide, wide.T) * RIM:
-        view[1:] |= view[:-1]
-        view[:-1] |= view[1:]
-    return wide

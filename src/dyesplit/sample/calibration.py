@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.modality.brightfield import OTHER_LAMP
 from dyesplit.sample.baseline import Emptiest, find_emptiest
@@ -50,7 +51,7 @@ class Calibration:
     rough_baseline: Array  # (used band,): what the next two are measured from
     rough_noise: Noise
     evidence: Emptiest  # the emptiest part that cannot be padding
-    border: Array | None = None  # (n, band): the raw values that fill what was not scanned
+    border: Border | None = None
     baseline_doubt: str | None = None  # why the baseline is not known well enough for amounts
     shifts: Array | None = None  # (band, 2): pixels in y and x by which the bands were off, and are no longer
 

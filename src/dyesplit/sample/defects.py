@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dyesplit.kernels import grain_for, in_parallel, kernel
+from dyesplit.maps.border import widened
 from dyesplit.modality import Modality
-from dyesplit.sample.border import widened
 from dyesplit.sample.mosaic import Mosaic, is_full_white, spaced
 from dyesplit.vocabulary import Array
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dyesplit.maps.border import Border
 from dyesplit.vocabulary import Array
 
 EXTRA = 3  # planes that follow the bands
@@ -18,7 +19,7 @@ class Mosaic:
     planes: Array  # (band + EXTRA, y, x), float32; NaN between patches
     binning: int
     full_scale: float  # the most that the file can hold
-    border: Array | None = None  # (n, band): the values of a border, which is NaN in the planes
+    border: Border | None = None  # it is NaN in the planes
     exposure: Array | None = None  # (band,) seconds, to which the light of several images was brought
     is_complete: bool = False  # whether it has every pixel, or at least every place with an odd colour
 

@@ -13,6 +13,7 @@ from dyesplit.errors import InputError
 from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE, Modality
 from dyesplit.modality.signal import signal_of
+from dyesplit.sample.border import EVEN
 from dyesplit.sample.defects import clipping_level, hot_pixels, lost_parts, white_padding
 from dyesplit.sample.mosaic import Mosaic, spaced
 from dyesplit.sample.noise import Noise, measure_noise
@@ -25,7 +26,6 @@ MOSTLY = 0.9  # if less of a slide than this is clear, a band that is only noise
 ONLY_NOISE = 10.0  # a band of a slide is left out at so many times the median noise,
 LOUD = 0.05  # if that is also more than this density
 CLEAR_OF_ZERO = 5.0  # deviations by which an offset stands above 0 where 0 means "not scanned"
-EVEN = 0.5  # an offset's lowest band is at least this share of its highest
 
 
 class NothingToMeasure(InputError):

@@ -12,6 +12,7 @@ import xarray as xr
 from dyesplit import limits
 from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.maps.alignment import Alignment
+from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.sample.drawing import spread
 from dyesplit.sample.noise import unshared
@@ -78,14 +79,14 @@ def alignment_for(
     baseline: Array,
     read: Array | None,
     ceiling: float,
-    border: Array | None,
+    border: Border | None,
 ) -> Alignment:
     """What undoes these shifts. Zeros are a border too, unless the offset is within the `read` noise of 0."""
     deviation = 0 if read is None else np.sqrt(np.median(read))
     black = np.zeros(
         (int(modality.is_density or np.median(baseline) > CLEAR_OF_ZERO * max(deviation, 1)), len(shifts))
     )
-    return Alignment(shifts, ceiling, black if border is None else np.concatenate([black, border]))
+    return Alignment(shifts, ceiling, black if border is None else np.concatenate([black, border.values]))
 
 
 def shift_note(shifts: Array) -> str:

@@ -12,24 +12,21 @@ import xarray as xr
 
 from dyesplit.maps import Flag, MapSolver
 from dyesplit.maps.alignment import Alignment
-from dyesplit.maps.border import RUN, in_border
+from dyesplit.maps.border import Border
 from dyesplit.vocabulary import Array
 
 
 def maps_and_flags(
-    solver: MapSolver, components: int, pixels: Any, mask: Array | None, border: Array | None = None
+    solver: MapSolver, components: int, pixels: Any, mask: Array | None, border: Border | None = None
 ) -> tuple[Any, Any]:
-    """Solve (band, ..., y, x) pixels. Lazy maps and flags share one task for each chunk.
-
-    `border` holds the (n, band) values that fill what was not scanned.
-    """
+    """Solve (band, ..., y, x) pixels. Lazy maps and flags share one task for each chunk."""
     if isinstance(pixels, np.ndarray):
         return _solved(pixels, None if mask is None else np.asarray(mask), solver, border)
     import dask.array as da
 
     from dyesplit.stream.margins import with_margins
 
-    margin = 0 if border is None else RUN - 1
+    margin = 0 if border is None else border.reach
     pixels, sizes = (
         with_margins(pixels, margin) if margin else (whole := pixels.rechunk({0: -1}), whole.chunks)
     )
@@ -101,7 +98,7 @@ def _aligned_chunk(
 
 def _solved_chunk(
     solver: MapSolver,
-    border: Array | None,
+    border: Border | None,
     sizes: tuple[tuple[int, ...], ...],
     margin: int,
     pixels: Array,
@@ -117,7 +114,7 @@ def _solved(
     pixels: Array,
     mask: Array | None,
     solver: MapSolver,
-    border: Array | None,
+    border: Border | None,
     core: tuple[slice, ...] = (),
 ) -> tuple[Array, Array]:
     """The maps and flags of the `core` rows and columns."""
@@ -125,7 +122,7 @@ def _solved(
     maps, flags = solver(pixels[window])
     solver.judge_by_neighbours(pixels[window], maps, flags)
     if border is not None:
-        outside = in_border(pixels, border)[window]
+        outside = border.area(pixels)[window]
         np.copyto(maps, 0, where=outside)
         np.copyto(flags, np.uint8(Flag.OUTSIDE), where=outside)
     if mask is not None:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from dyesplit.maps import Flag, MapSolver
-from dyesplit.maps.border import RUN
+from dyesplit.maps.border import Border
 from dyesplit.maps.denoising import REACH, Denoiser
 from dyesplit.stream.blockwise import maps_and_flags, unpaired
 from dyesplit.vocabulary import Array
 
-_MARGIN = REACH + RUN - 1  # it takes a run of pixels to recognise a border
 _NO_MAPS = (Flag.NOT_FINITE | Flag.OUTSIDE | Flag.MASKED).value
 
 
@@ -27,8 +26,12 @@ class DenoisingPass:
     unbounded: MapSolver
     denoiser: Denoiser
     components: int
-    border: Array | None
+    border: Border | None
     linked: Sequence[int]  # the axes of the flags along which planes are neighbours
+
+    @property
+    def _margin(self) -> int:
+        return REACH + (0 if self.border is None else self.border.reach)
 
     def __call__(self, pixels: Any, mask: Array | None) -> tuple[Any, Any]:
         if isinstance(pixels, np.ndarray):
@@ -37,10 +40,10 @@ class DenoisingPass:
 
         from dyesplit.stream.margins import with_margins
 
-        wide, sizes = with_margins(pixels, _MARGIN, [axis + 1 for axis in self.linked])
+        wide, sizes = with_margins(pixels, self._margin, [axis + 1 for axis in self.linked])
         inside = None
         if mask is not None:
-            inside = with_margins(da.from_array(mask, sizes[-2:], name=False)[None], _MARGIN)[0][0]
+            inside = with_margins(da.from_array(mask, sizes[-2:], name=False)[None], self._margin)[0][0]
         solve = partial(self._solved_chunk, sizes[1:])
         return unpaired(solve, self.components, sizes[1:], wide, inside)
 
@@ -49,7 +52,7 @@ class DenoisingPass:
     ) -> tuple[Array, Array]:
         from dyesplit.stream.margins import core_along
 
-        margins = [*(int(axis in self.linked) for axis in range(len(sizes) - 2)), _MARGIN, _MARGIN]
+        margins = [*(int(axis in self.linked) for axis in range(len(sizes) - 2)), self._margin, self._margin]
         core = list(map(core_along, sizes, margins, block_id[1:]))
         corner = [sum(sizes[axis][: block_id[axis]]) - core[axis].start for axis in (-2, -1)]
         return self._solved(pixels, mask, core, corner)
