@@ -8,8 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dyesplit.kernels import kernel_of_subroutines, subroutine
-from dyesplit.maps.algebra import GROUP, ZERO, aligned_rows, larger, multiply, packed
-from dyesplit.maps.cholesky import Layout, layout, plan_cholesky
+from dyesplit.maps.algebra import (
+    GROUP,
+    HALF_GROUP,
+    QUARTER_GROUP,
+    ZERO,
+    aligned_rows,
+    larger,
+    multiply,
+    packed,
+)
+from dyesplit.maps.cholesky import Layout, layout
 from dyesplit.maps.closed_form import MOST_IN_CLOSED_FORM, solve_in_closed_form
 from dyesplit.maps.descent import MOST_COMPONENTS, descend
 from dyesplit.maps.flags import Flag, Thresholds, flag_hot
@@ -42,9 +51,9 @@ class Workspace(NamedTuple):
 
 def _width(tables: Tables) -> int:
     """The pixels in a group. A search takes fewer, or their Gram matrices would crowd the cache."""
-    if search_steps(tables) is None and not tables.is_swept:
+    if search_layout(tables) is None and not tables.is_swept:
         return GROUP
-    return GROUP // 4 if tables.needs_search else GROUP // 2
+    return QUARTER_GROUP if tables.needs_search else HALF_GROUP
 
 
 def workspace(tables: Tables) -> Workspace:
@@ -59,27 +68,26 @@ def workspace(tables: Tables) -> Workspace:
 
 def pivot_table(tables: Tables) -> Pivots | None:
     """One thread's pivots, if these tables are solved by them."""
-    k = len(tables.lower)
-    return pivots_for(tables.gram[:k, :k], tables.lower, _width(tables)) if tables.is_pivoted else None
+    return pivots_for(tables.gram, tables.lower, _width(tables)) if tables.is_pivoted else None
 
 
-def search_steps(tables: Tables) -> Array | None:
-    """The steps of a round of the search. Without them the search is not compiled, which saves seconds."""
+def search_layout(tables: Tables) -> Layout | None:
+    """The rows that a search works in. Without them it is not compiled, which saves seconds."""
     k = len(tables.lower)
     is_searched_second = tables.reweighted and k > MOST_IN_CLOSED_FORM and not tables.is_swept
-    return plan_cholesky(k) if tables.needs_search or is_searched_second else None
+    return layout(k) if tables.needs_search or is_searched_second else None
 
 
 def sweep_table(tables: Tables) -> Sweeps | None:
     """One thread's sweeps, if these tables are solved by them."""
-    return sweeps_for(tables.spectra[: len(tables.lower)], _width(tables)) if tables.is_swept else None
+    return sweeps_for(tables.spectra) if tables.is_swept else None
 
 
 @kernel_of_subroutines
 def solve_block(
     tables: Tables,
     products: Array,
-    steps: Array | None,
+    searched: Layout | None,
     pivots: Pivots | None,
     sweeps: Sweeps | None,
     limits: Thresholds,
@@ -121,21 +129,21 @@ def solve_block(
             sweep(sweeps, signal, fitted, False, lower, amounts)
         elif tables.bounded and not tables.needs_search:
             descend(tables.stepped, tables.steps, lower, amounts, gaps, shifts)
-        if steps is not None and tables.needs_search:
+        if searched is not None and tables.needs_search:
             if first == 0 or tables.reweighted:
                 _give_each_pixel(tables.gram, len(lower), gram)
             warm_start(tables.reflection, lower, amounts, gaps, shifts)
-            search(steps, rows, system, True, lower, tables.rounding, amounts, sums, indices)
+            search(searched, system, True, lower, tables.rounding, amounts, sums, indices)
         if tables.reweighted:
             weigh(tables, amounts, fitted, sums)
             if sweeps is not None:
                 sweep(sweeps, signal, fitted, True, lower, amounts)
             else:
                 normal_equations(tables, products, signal, fitted, gram, right)
-                if steps is None:
+                if searched is None:
                     solve_in_closed_form(gram, right, lower, amounts, system[rows.factor :])
                 else:
-                    search(steps, rows, system, False, lower, tables.rounding, amounts, sums, indices)
+                    search(searched, system, False, lower, tables.rounding, amounts, sums, indices)
         _store(amounts, tables.to_units, flag, maps, flags, start + first, min(width, count - first))
 
 

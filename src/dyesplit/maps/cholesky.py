@@ -1,8 +1,4 @@
-"""Each pixel's normal equations G a = r, solved for its free components by Cholesky's method.
-
-The factorisation, the substitution and the gradient are all dot products. They are listed once for a number
-of components, as the rows of a matrix that each one reads and writes, and one small loop then runs the list.
-"""
+"""Each pixel's normal equations G a = r, solved for its free components by Cholesky's method."""
 
 from __future__ import annotations
 
@@ -13,10 +9,9 @@ import numpy as np
 
 from dyesplit.kernels import subroutine
 from dyesplit.maps.algebra import packed
+from dyesplit.maps.lanes import lanes_in, load, magnitude, maximum, root, store
 from dyesplit.vocabulary import Array
 
-_ZEROS, _ONES, _PARTIAL_SUMS = 0, 1, (2, 3)  # the matrix's first rows
-_TERMS = 4  # products in one step
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -36,74 +31,40 @@ class Layout(NamedTuple):
 
 @cache
 def layout(k: int) -> Layout:
-    """The rows for k components. Those of r and G have room for the padding that `multiply` writes."""
+    """The rows for k components."""
     triangle = packed(k, 0)
-    return Layout(
-        *np.cumsum([2 + len(_PARTIAL_SUMS), k, k, k + 3, triangle + 3, k, k, k, triangle + k]).tolist()
-    )
-
-
-@cache
-def plan_cholesky(k: int) -> Array:
-    """Steps (target, total, scale, free, a0, b0, ... a3, b3), for target = (total - sum of a * b) * scale.
-
-    A step with a `free` row gives a pivot, which then becomes free / sqrt(target).
-    """
-    rows = layout(k)
-    steps: list[list[int]] = []
-
-    def minus_dot(
-        target: int, total: int, pairs: list[tuple[int, int]], scale: int, free: int = _ZEROS
-    ) -> None:
-        operands = [row for pair in pairs for row in pair]
-        while len(operands) > 2 * _TERMS:
-            partial = _PARTIAL_SUMS[len(steps) % 2]  # LLVM's SIMD loop needs a target that is no operand
-            steps.append([partial, total, _ONES, _ZEROS, *operands[: 2 * _TERMS]])
-            total, operands = partial, operands[2 * _TERMS :]
-        steps.append([target, total, scale, free, *operands, *[_ZEROS] * (2 * _TERMS - len(operands))])
-
-    gram = [[rows.gram + packed(max(i, j), min(i, j)) for j in range(k)] for i in range(k)]
-    factor = [[rows.factor + packed(i, j) for j in range(i)] for i in range(k + 1)]
-    for i, totals in enumerate([*gram, range(rows.right, rows.right + k)]):
-        for j in range(i):
-            minus_dot(factor[i][j], totals[j], list(zip(factor[i], factor[j], strict=False)), rows.pivot + j)
-        if i < k:
-            minus_dot(rows.pivot + i, totals[i], [(row, row) for row in factor[i]], _ONES, rows.free + i)
-    for i in reversed(range(k)):
-        pairs = [(factor[j][i], rows.solution + j) for j in range(i + 1, k)]
-        minus_dot(rows.solution + i, factor[k][i], pairs, rows.pivot + i)
-    for i in range(k):
-        minus_dot(rows.pull + i, rows.right + i, [(gram[i][j], rows.solution + j) for j in range(k)], _ONES)
-    return np.array(steps, np.uint32)
+    return Layout(*np.cumsum([0, k, k, k, triangle, k, k, k, triangle + k]).tolist())
 
 
 @subroutine
-def solve_free(steps: Array, matrix: Array, width: int) -> None:
-    """Fill the solution and the pull of the first `width` pixels."""
-    m = matrix
-    for p in range(width):
-        m[_ONES, p] = 1
-    for n in range(len(steps)):
-        s = steps[n]
-        target, total, scale, free = m[s[0]], m[s[1]], m[s[2]], s[3]
-        a0, b0, a1, b1, a2, b2, a3, b3 = (
-            m[s[4]],
-            m[s[5]],
-            m[s[6]],
-            m[s[7]],
-            m[s[8]],
-            m[s[9]],
-            m[s[10]],
-            m[s[11]],
-        )
-        if s[8] == _ZEROS:
-            for p in range(width):
-                target[p] = (total[p] - a0[p] * b0[p] - a1[p] * b1[p]) * scale[p]
-        else:
-            for p in range(width):
-                target[p] = (
-                    total[p] - a0[p] * b0[p] - a1[p] * b1[p] - a2[p] * b2[p] - a3[p] * b3[p]
-                ) * scale[p]
-        if free != _ZEROS:
-            for p in range(width):  # where spectra are dependent, rounding can leave a pivot at or under 0
-                target[p] = m[free, p] / np.sqrt(max(abs(target[p]), _TINY))
+def solve_free(rows: Layout, matrix: Array, width: int) -> None:
+    """Fill the solution and the pull of the first `width` pixels.
+
+    Every pixel's factor is made in the first columns, which so stay in cache.
+    """
+    k = rows.free - rows.feasible
+    for p in range(0, width, lanes_in(matrix)):
+        for j in range(k):
+            own, diagonal = rows.factor + packed(j, 0), load(matrix, (rows.gram + packed(j, j), p))
+            for n in range(j):
+                diagonal -= load(matrix, (own + n, 0)) * load(matrix, (own + n, 0))
+            # Where spectra are dependent, rounding can leave the diagonal at or under 0.
+            pivot = load(matrix, (rows.free + j, p)) / root(maximum(magnitude(diagonal), _TINY))
+            store(matrix, (rows.pivot + j, 0), pivot)
+            for i in range(j + 1, k + 1):
+                other = rows.factor + packed(i, 0)
+                total = load(matrix, (rows.gram + packed(i, j) if i < k else rows.right + j, p))
+                for n in range(j):
+                    total -= load(matrix, (other + n, 0)) * load(matrix, (own + n, 0))
+                store(matrix, (other + j, 0), total * pivot)
+        for i in range(k - 1, -1, -1):
+            total = load(matrix, (rows.factor + packed(k, i), 0))
+            for j in range(k - 1, i, -1):
+                total -= load(matrix, (rows.factor + packed(j, i), 0)) * load(matrix, (rows.solution + j, p))
+            store(matrix, (rows.solution + i, p), total * load(matrix, (rows.pivot + i, 0)))
+        for i in range(k):
+            total = load(matrix, (rows.right + i, p))
+            for j in range(k):
+                entry = rows.gram + packed(max(i, j), min(i, j))
+                total -= load(matrix, (entry, p)) * load(matrix, (rows.solution + j, p))
+            store(matrix, (rows.pull + i, p), total)

@@ -73,8 +73,8 @@ class Loader:
 
     def __init__(self, pixels: Array, size: int) -> None:
         n_bands = len(pixels)
-        # An odd number of cache lines keeps the rows from competing for the same cache sets.
-        width = math.ceil(size / GROUP) * GROUP + LINE
+        # The last group may overhang. An odd number of cache lines keeps the rows in different cache sets.
+        width = math.ceil((size + GROUP) / VECTOR) * VECTOR + LINE
         self._block = aligned_rows(n_bands + _OVERRUN, width, np.float32)
         self._bands_last = n_bands >= _MANY_BANDS and abs(pixels.strides[0]) < abs(pixels.strides[-1])
         if self._bands_last:

@@ -11,8 +11,9 @@ from __future__ import annotations
 import numpy as np
 
 from dyesplit.kernels import subroutine
-from dyesplit.maps.algebra import ONE, VECTOR, ZERO, larger, multiply, packed
+from dyesplit.maps.algebra import ONE, ZERO, larger, multiply, packed
 from dyesplit.maps.cholesky import Layout, solve_free
+from dyesplit.maps.lanes import LANES
 from dyesplit.vocabulary import Array
 
 _PIVOTING_ROUNDS = 5
@@ -52,7 +53,6 @@ def warm_start(reflection: Array, lower: Array, amounts: Array, reflected: Array
 
 @subroutine
 def search(
-    steps: Array,
     rows: Layout,
     matrix: Array,
     same_gram: bool,
@@ -81,8 +81,8 @@ def search(
         for p in range(count):
             feasible[i, p], free[i, p] = max(amounts[i, p], bound), np.float32(amounts[i, p] > bound)
     for rounds in range(1, _ROUNDS_PER_COMPONENT * k + 1):
-        width = (count + VECTOR - 1) // VECTOR * VECTOR
-        solve_free(steps, matrix, width)
+        width = (count + LANES - 1) // LANES * LANES
+        solve_free(rows, matrix, width)
         for p in range(width):
             size[p] = violation[p] = ZERO
         for i in range(k):
@@ -108,7 +108,7 @@ def search(
         if rounds < _ROUNDS_PER_COMPONENT * k:  # only rounding keeps a pixel going so long, at the minimum
             for p in range(count):
                 left += violation[p] > ZERO
-        if left > width - VECTOR:
+        if left > width - LANES:
             continue
         for i in range(k):
             if count == amounts.shape[1]:  # no pixel has moved, so the copy can be vectorised

@@ -9,7 +9,7 @@ import numpy as np
 
 from dyesplit.errors import InputError
 from dyesplit.kernels import in_parallel
-from dyesplit.maps.block import pivot_table, search_steps, solve_block, sweep_table, workspace
+from dyesplit.maps.block import pivot_table, search_layout, solve_block, sweep_table, workspace
 from dyesplit.maps.flags import Flag, thresholds
 from dyesplit.maps.loading import Loader, block_pixels, split
 from dyesplit.maps.spikes import flag_unspread_peaks, keep_only_lone_spikes
@@ -201,7 +201,7 @@ class MapSolver:
 
         def solve(*_: int) -> None:
             loader, work = Loader(pixels, size), workspace(tables)
-            plans = spectrum_products(tables), search_steps(tables), pivot_table(tables), sweep_table(tables)
+            plans = spectrum_products(tables), search_layout(tables), pivot_table(tables), sweep_table(tables)
             for start, part in remaining:
                 block = loader.load(part)
                 solve_block(tables, *plans, limits, block, work, maps, flags, start, part[0].size)

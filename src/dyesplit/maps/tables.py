@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.maps.algebra import padded
 from dyesplit.maps.descent import MOST_COMPONENTS, plan_descent
 from dyesplit.maps.pivoting import MOST_PIVOTED
 from dyesplit.maps.search import reflection_of
@@ -25,7 +24,7 @@ class Tables(NamedTuple):
     """K components in the B bands that are used.
 
     Signal, spectra and noise are weighted, and each spectrum has length 1. The dtype of the tables is
-    the precision of the solve. The matrices are padded with zeros to multiples of 4.
+    the precision of the solve.
     """
 
     bands: Array  # (B,) positions among the image's bands
@@ -85,11 +84,11 @@ def tabulate(
         "weights": weights,
         "gain": gain[bands] * weights,
         "read": read[bands] * weights**2,
-        "spectra": padded(spectra),
-        "mixing": padded(spectra.T),
-        "unmixing": padded(unmixing),
-        "gram": padded(gram),
-        "reflection": padded(reflection_of(gram)) if needs_search else np.zeros((0, 0)),
+        "spectra": spectra,
+        "mixing": spectra.T,
+        "unmixing": unmixing,
+        "gram": gram,
+        "reflection": reflection_of(gram) if needs_search else np.zeros((0, 0)),
         "freedom": 1 - (spectra * unmixing).sum(axis=0),
         "lower": np.where(signed, -np.inf, 0),
         "to_units": to_units,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dyesplit.kernels import inlined
-from dyesplit.maps.algebra import ONE, ZERO, larger, multiply, packed, padded
+from dyesplit.maps.algebra import ONE, ZERO, larger, multiply, packed
 from dyesplit.maps.tables import RIDGE, Tables
 from dyesplit.modality.variance import relative_variance
 from dyesplit.vocabulary import Array
@@ -21,7 +21,7 @@ def spectrum_products(tables: Tables) -> Array:
     if not tables.reweighted or tables.is_swept:
         return tables.spectra[:0]
     i, j = np.tril_indices(len(tables.lower))
-    return padded(tables.spectra[i] * tables.spectra[j])
+    return np.asarray(tables.spectra[i] * tables.spectra[j])
 
 
 @inlined
