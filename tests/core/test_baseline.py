@@ -162,6 +162,14 @@ def test_a_field_that_is_lit_in_every_band_is_doubted(light, repeats):
     assert "--offset" in sample_of(pixels, F).calibration.baseline_doubt
 
 
+@pytest.mark.parametrize("light", [40, 100, 400])
+def test_a_specimen_that_is_cut_out_is_doubted_unless_it_shows_a_quiet_offset(light):
+    inside = texture(1, 160, 9, 6) > 0.3
+    counted = sample_of(field(0, [light] * 3) * inside, F).calibration
+    assert counted.baseline_doubt or counted.baseline.max() < 5
+    assert not sample_of(field(light) * inside, F).calibration.baseline_doubt
+
+
 def bordered(pixels, value, angle):
     """The image in a border, and where that is."""
     inside = np.pad(np.ones(pixels.shape[1:], bool), [(0, 50), (3, 0)])

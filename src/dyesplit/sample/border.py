@@ -159,7 +159,7 @@ def _some(raw: Array, where: Array) -> Array:
 def _is_square_with_fringe(value: Array, ripple: float, raw: Array, rest: Array) -> bool:
     area = Border(value[None], ripple).area(raw)
     outline = int(np.count_nonzero(widened(area, 1) & rest & ~area))
-    return outline > LONG and _is_rectangular(area, rest & ~area)
+    return outline > LONG and is_rectangular(area, rest & ~area)
 
 
 def _depth(value: Array, lowest: Array, low: Array) -> float:
@@ -175,7 +175,7 @@ def _is_slides_border(
     light = means.mean(axis=0)[whole] if whole.any() else glance.mean(axis=0)
     palest, level = np.quantile(light, 0.999), value.mean()
     if level > palest * 10**-DARKER:
-        return bool(level > palest * 10**PALER) and _is_rectangular(area, rest)
+        return bool(level > palest * 10**PALER) and is_rectangular(area, rest)
     return bool(area.mean() > WIDE or _step(value, area, raw, rest) > abrupt)
 
 
@@ -197,7 +197,7 @@ def _step(value: Array, area: Array, raw: Array, rest: Array) -> float:
     return float(np.median(distance_to(value, beside))) if beside.size else np.inf
 
 
-def _is_rectangular(area: Array, rest: Array) -> bool:
+def is_rectangular(area: Array, rest: Array) -> bool:
     """Whether an area's outline keeps to two directions, as that of overexposed glass does not."""
     y, x = np.nonzero((widened(area) & rest)[REACH:-REACH, REACH:-REACH])
     dy, dx = np.nonzero(np.hypot(*np.indices((2 * REACH + 1,) * 2) - REACH) <= REACH)

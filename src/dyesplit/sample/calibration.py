@@ -11,10 +11,12 @@ from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.modality.brightfield import OTHER_LAMP
 from dyesplit.sample.baseline import Emptiest, find_emptiest
+from dyesplit.sample.border import is_rectangular
 from dyesplit.sample.defects import dead_bands
 from dyesplit.sample.glass import find_palest, rgb_white, stain_in_palest
 from dyesplit.sample.mosaic import Mosaic
 from dyesplit.sample.noise import Noise
+from dyesplit.sample.offset import NOISE_SLACK
 from dyesplit.sample.screening import NothingToMeasure, Screened, screen
 from dyesplit.sample.shifts import shift_note
 from dyesplit.vocabulary import Array
@@ -138,7 +140,8 @@ def calibrate(
         baseline = in_every_band(glass)
     elif baseline is None:
         baseline = in_every_band(emptiest.baseline_signal)
-        doubt = NO_BACKGROUND if emptiest.may_hide_light else None
+        is_guess = emptiest.may_hide_light or _may_be_cut_out(mosaic, screened, emptiest)
+        doubt = NO_BACKGROUND if is_guess else None
     calibration = Calibration(
         modality=modality,
         binning=mosaic.binning,
@@ -177,6 +180,19 @@ def _emptiest(screened: Screened, valid: Array, mosaic: Mosaic, modality: Modali
     if emptiest.is_blank or mosaic.inside.all():
         return emptiest
     return find_emptiest(signal, valid, noise, modality, rough_baseline, mosaic.binning)
+
+
+def _may_be_cut_out(mosaic: Mosaic, screened: Screened, emptiest: Emptiest) -> bool:
+    """Whether zeros that passed for a border may be the background of a specimen that has no dark part.
+
+    Then they follow its outline, and what passed for the offset has the shot noise of so much light.
+    """
+    zeros, valid = mosaic.has_empty, screened.valid
+    if not zeros.any() or (zeros & valid).any():
+        return False
+    noise = screened.noise.shifted(emptiest.baseline_signal)
+    shot = noise.gain * (screened.rough_baseline + emptiest.baseline_signal)
+    return bool(np.median(shot / noise.read) < NOISE_SLACK) and not is_rectangular(zeros, valid)
 
 
 def _glass(
