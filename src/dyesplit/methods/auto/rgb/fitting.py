@@ -29,7 +29,8 @@ FEW = 0.001  # the presence at which a stain's pixels have half their say
 
 _SHARES = MOVES / (1 + MOVES).clip(0.3)  # how far towards another hue each move goes
 _OTHERS = {2: np.array([[1], [0]]), 3: np.array([[1, 2], [0, 2], [0, 1]])}  # of so many stains, for each one
-_RIDGE = 1e-6 * np.eye(3)
+_MOVE_NATS = -((MOVES / 0.4) ** 2) / 2
+_RIDGE = 1e-6
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -81,22 +82,15 @@ def fit_hues(cells: Histogram, expected: Sequence[Expectation], settings: Settin
     mass = cells.share * cells.density
     for _ in range(STEPS):
         last, shape = hues, _Shape(cells, hues)
-        presence, weight = _presence(cells, shape.shares, faintest), mass * shape.inside**2 * shape.inside
-        weight *= (presence / (presence + FEW) / (weight.sum(axis=1) + 1e-30))[:, None].astype(np.float32)
+        weight = np.empty_like(shape.inside)
+        _weigh(shape.inside, mass, _presence(cells, shape.shares, faintest), weight)
         if len(hues) == 2:
-            held = precision * ((FREEDOM + 2) / (FREEDOM + _squares(hues - usual, precision)))[:, None, None]
-            hues, variation = _across(cells, shape, weight, white, variation, held, hues - usual)
+            hues, variation = _across(cells, shape, weight, white, variation, precision, hues - usual)
         trust = 1 / (1 + variation / settings.linear_variation**2)
         noise = cells.noise + np.float32(1 - trust) * white + np.float32(variation)
         alone, positive = _evidence(shape, noise, weight, settings)  # each is (stain, other stain, move)
-        towards = hues[_OTHERS[len(hues)]] - hues[:, None]
-        off = (hues - usual)[:, None, None] + _SHARES[:, None] * towards[:, :, None]
-        nats = trust**2 * alone + settings.negative_weight * trust * positive - (MOVES / 0.4) ** 2 / 2
-        nats -= (FREEDOM + 2) / 2 * np.log1p(np.vecdot(off, off @ precision[:, None]) / FREEDOM)
-        chance = np.exp(nats - nats.max(axis=2, keepdims=True)) * SPACING
-        moves = ((chance @ _SHARES / chance.sum(axis=2))[:, None] @ towards)[:, 0]
-        # In a triangle two moves can mend the same fault.
-        hues = hues_of(colours_of(hues + moves * (1 if len(hues) == 2 else 0.8)).clip(0))
+        nats = trust**2 * alone + settings.negative_weight * trust * positive
+        hues = _towards_others(hues, usual, precision, nats)
         if np.abs(hues - last).max() < SETTLED:
             break
 
@@ -124,20 +118,82 @@ class _Shape:
     """The cells in a line's or a triangle's own coordinates."""
 
     def __init__(self, cells: Histogram, hues: Array) -> None:
-        count, corners = len(hues), np.ones((3, 3))
-        self.hues, corners[:2, :count] = hues, hues.T
-        if count == 2:
-            x, y = hues[1] - hues[0] + [1e-4, 0]
-            self.normal = np.array([-y, x]) / np.hypot(x, y)
-            corners[:, 2] = *self.normal, 0
-        unmixing = np.linalg.inv(corners + _RIDGE).astype(np.float32)
-        coordinates = unmixing[:, :2] @ cells.hue + unmixing[:, 2:]
+        count, size = len(hues), len(cells.density)
+        self.hues, self.normal, self.gains = hues, np.zeros(2), np.empty(count, np.float32)
+        coordinates, self.inside = np.empty((3, size), np.float32), np.empty((count, size), np.float32)
+        _locate(hues, cells.hue, self.normal, coordinates, self.inside, self.gains)
         self.shares, self.beside = coordinates[:count], coordinates[count:]
-        self.inside = self.shares.clip(0, 1)
-        self.gains = (unmixing[:count, :2] ** 2).sum(axis=1)  # from a hue's variance to a share's
 
     def outside(self) -> Array:
         return np.asarray((self.beside**2).sum(axis=0) + (1 / self.gains) @ np.minimum(self.shares, 0) ** 2)
+
+
+@kernel
+def _locate(
+    hues: Array, cells: Array, normal: Array, coordinates: Array, inside: Array, gains: Array
+) -> None:
+    """Store the cells' coordinates, their shares within 0 to 1, and the `gains` from a hue's variance to theirs.
+
+    A line's third coordinate is along its `normal`, which is stored too.
+    """
+    if len(hues) == 2:
+        x, y = hues[1, 0] - hues[0, 0] + 1e-4, hues[1, 1] - hues[0, 1]
+        normal[0], normal[1] = -y / np.sqrt(x * x + y * y), x / np.sqrt(x * x + y * y)
+    third = (normal[0], normal[1], _RIDGE) if len(hues) == 2 else (hues[2, 0], hues[2, 1], 1 + _RIDGE)
+    corners = (hues[0, 0] + _RIDGE, hues[0, 1], 1.0), (hues[1, 0], hues[1, 1] + _RIDGE, 1.0), third
+    for row in range(3):  # of the corners' inverse
+        own, a, b = corners[row], corners[(row + 1) % 3], corners[(row + 2) % 3]
+        x, y, z = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+        volume = x * own[0] + y * own[1] + z * own[2]
+        per_x, per_y, at_grey = np.float32(x / volume), np.float32(y / volume), np.float32(z / volume)
+        for cell in range(cells.shape[1]):
+            coordinates[row, cell] = per_x * cells[0, cell] + per_y * cells[1, cell] + at_grey
+        if row < len(hues):
+            gains[row] = per_x * per_x + per_y * per_y
+            for cell in range(cells.shape[1]):
+                inside[row, cell] = min(max(coordinates[row, cell], _ZERO), _ONE)
+
+
+@kernel
+def _weigh(inside: Array, mass: Array, presence: Array, weight: Array) -> None:
+    """Store each cell's say in each stain's hue. They sum to 1, or to less for a stain that is scarce."""
+    for row in range(len(inside)):
+        total = _ZERO
+        for cell in range(len(mass)):
+            weight[row, cell] = own = mass[cell] * inside[row, cell] * inside[row, cell] * inside[row, cell]
+            total += own
+        factor = np.float32(presence[row] / (presence[row] + FEW) / (total + 1e-30))
+        for cell in range(len(mass)):
+            weight[row, cell] *= factor
+
+
+def _towards_others(hues: Array, usual: Array, precision: Array, nats: Array) -> Array:
+    """The hues after their mean moves, given the image's (stain, other stain, move) `nats`."""
+    moves = np.zeros_like(hues)
+    _add_mean_moves(hues, usual, precision, _OTHERS[len(hues)], nats.astype(float), moves)
+    # In a triangle two moves can mend the same fault.
+    return hues_of(np.maximum(colours_of(hues + moves * (1 if len(hues) == 2 else 0.8)), 0))
+
+
+@kernel
+def _add_mean_moves(
+    hues: Array, usual: Array, precision: Array, others: Array, nats: Array, moves: Array
+) -> None:
+    for row in range(len(hues)):
+        for n in range(others.shape[1]):
+            x, y = hues[others[row, n], 0] - hues[row, 0], hues[others[row, n], 1] - hues[row, 1]
+            own, held, most, total, share = nats[row, n], precision[row], -np.inf, 0.0, 0.0
+            for step in range(len(MOVES)):
+                off_x = hues[row, 0] - usual[row, 0] + _SHARES[step] * x
+                off_y = hues[row, 1] - usual[row, 1] + _SHARES[step] * y
+                square = off_x * (held[0, 0] * off_x + 2 * held[0, 1] * off_y) + held[1, 1] * off_y * off_y
+                own[step] += _MOVE_NATS[step] - (FREEDOM + 2) / 2 * np.log1p(square / FREEDOM)
+                most = max(most, own[step])
+            for step in range(len(MOVES)):
+                chance = np.exp(own[step] - most) * SPACING[step]
+                total, share = total + chance, share + chance * _SHARES[step]
+            moves[row, 0] += x * share / total
+            moves[row, 1] += y * share / total
 
 
 def _evidence(shape: _Shape, noise: Array, weight: Array, settings: Settings) -> Array:
@@ -177,11 +233,18 @@ def _ratios(
 
 
 def _across(
-    cells: Histogram, shape: _Shape, weight: Array, white: Array, variation: float, held: Array, off: Array
+    cells: Histogram,
+    shape: _Shape,
+    weight: Array,
+    white: Array,
+    variation: float,
+    precision: Array,
+    off: Array,
 ) -> tuple[Array, float]:
     """A robust regression of the cells' distances from the line, and the variance that it leaves."""
     normal, beside, moved = shape.normal, shape.beside[0], np.zeros(2)
-    stiffness, pull = held @ normal @ normal, np.vecdot(held @ normal, off)
+    held = (precision @ normal) * ((FREEDOM + 2) / (FREEDOM + _squares(off, precision)))[:, None]
+    stiffness, pull = held @ normal, np.vecdot(held, off)
     floor, weight = cells.noise + white, weight[0] + weight[1]
     for _ in range(2):
         scatter = floor + np.float32(variation)
