@@ -75,8 +75,8 @@ class Loader:
         n_bands = len(pixels)
         # The last group may overhang. An odd number of cache lines keeps the rows in different cache sets.
         width = math.ceil((size + GROUP) / VECTOR) * VECTOR + LINE
-        self._block = aligned_rows(n_bands + _OVERRUN, width, np.float32)
         self._bands_last = n_bands >= _MANY_BANDS and abs(pixels.strides[0]) < abs(pixels.strides[-1])
+        self._block = aligned_rows(n_bands + _OVERRUN * self._bands_last, width, np.float32)
         if self._bands_last:
             self._interleaved = aligned_rows(width, n_bands, np.float32)
             strides = self._interleaved.strides[0], FOUR.itemsize

@@ -73,7 +73,8 @@ def tabulate(
     unmixing = np.linalg.pinv(spectra.T, _NEGLIGIBLE)
     gram = spectra @ spectra.T
     np.fill_diagonal(gram, 1 + RIDGE)
-    condition = np.linalg.cond(gram)
+    eigenvalues = np.linalg.eigvalsh(gram)
+    condition = eigenvalues[-1] / max(eigenvalues[0], RIDGE)
     precision = np.float32 if condition < _FLOAT32_CONDITION else np.float64
     stepped, steps = plan_descent(gram)
     has_many = len(gram) > MOST_COMPONENTS and not signed.all()

@@ -93,19 +93,19 @@ def measure_noise(signal: Array, valid: Array) -> Noise:
     step = max(1, round(np.sqrt(valid.size / max(min(SITES, VALUES / bands), FEWEST_SITES))))
     rough, level = np.empty((2, bands, (height // step + 1) * (width // step + 1)), np.float32)
     count = _roughness(signal.reshape(bands, -1), valid, step, rough, level)
-    unit = float(level[:, :count].mean() + np.abs(rough[:, :count]).mean()) if count else 0.0
+    rough, level = rough[:, :count], level[:, :count]
+    levels = level.sum(axis=1).astype(float) / max(count, 1)
+    unit = float(levels.mean() + np.abs(rough).mean()) if count else 0.0
     if not unit:
         size = np.abs(signal).mean(dtype=float)
         return Noise.floored(
             np.zeros(bands), np.full(bands, (GUESS * (size or GUESS)) ** 2), np.full(bands, size)
         )
-    rough, level = rough[:, :count] / np.float32(unit), level[:, :count] / np.float32(unit)
+    rough, level = rough / np.float32(unit), level / np.float32(unit)
     gain, read = _line(level, rough)
     rough /= level.mean(axis=0) + 1
     share = unshared(rough)
-    return Noise.floored(
-        gain * share * unit, (read * share + PRECISION**2) * unit**2, unit * level.mean(1).astype(float)
-    )
+    return Noise.floored(gain * share * unit, (read * share + PRECISION**2) * unit**2, levels)
 
 
 def _line(level: Array, rough: Array) -> tuple[Array, Array]:

@@ -132,7 +132,7 @@ class _Shape:
 def _locate(
     hues: Array, cells: Array, normal: Array, coordinates: Array, inside: Array, gains: Array
 ) -> None:
-    """Store the cells' coordinates, their shares within 0 to 1, and the `gains` from a hue's variance to theirs.
+    """Store the cells' coordinates, their clipped shares, and `gains` from a hue's variance to a share's.
 
     A line's third coordinate is along its `normal`, which is stored too.
     """

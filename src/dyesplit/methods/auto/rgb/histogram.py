@@ -23,6 +23,9 @@ WIDEST, HUES = 0.9, 72  # the plane's reach, and its cells along each axis
 PALEST, LEVELS, LEVELS_PER_DECADE = 0.05, 7, 3.6  # of the summed density
 NO_CELL = LEVELS * HUES * HUES
 
+_AXES = AXES.astype(np.float32)
+_KEPT_NOISE = (gaussian(BLUR) ** 2).sum() ** 2  # the share of its variance that the blur leaves
+
 
 class Histogram(NamedTuple):
     """The cells that hold any pixels. Each has the mean of its own, so their width matters little."""
@@ -53,19 +56,19 @@ class Pixels:
         self.noise, self.valid = noise, problem.valid
         planes = smoothed(problem.signal, problem.valid, BLUR).reshape(3, -1)
         self.values, self.cells = np.empty_like(planes), np.empty(planes.shape[1], np.int32)
-        _place(planes, AXES.astype(np.float32), self.values, self.cells)
+        _place(planes, _AXES, self.values, self.cells)
 
     def counted(self, left_out: Array | None = None) -> Histogram:
         """Of all the pixels, or those outside a (y, x) mask."""
         cells = self.cells if left_out is None else np.where(left_out.ravel(), np.int32(NO_CELL), self.cells)
         sums = np.zeros((NO_CELL + 1, 4), np.float32)
         _add_up(self.values, cells, sums)
-        index = np.flatnonzero(sums[:NO_CELL, 0] > 0)
-        count, first, second, total = sums[index].T
-        hue, density, taps = np.array([first, second]) / total, total / count, gaussian(BLUR)
-        variance = self.noise.variance(colours_of(hue.T).T * density).mean(axis=0) * np.float32(
-            (taps @ taps) ** 2
-        )
+        index = np.empty(NO_CELL, np.intp)
+        index = index[: _list_filled(sums[:NO_CELL], index)]
+        count, first, second, total = sums.take(index, axis=0).T.copy()
+        hue, density = np.array([first, second]) / total, total / count
+        levels = (_AXES.T @ hue + np.float32(1 / 3)) * density
+        variance = self.noise.variance(levels).sum(axis=0) * np.float32(_KEPT_NOISE / 3)
         share = count / max(np.count_nonzero(self.valid), 1)
         tissue, mean_hue = (
             float(share @ (density / PALEST - 2).clip(0, 1)),
@@ -105,3 +108,12 @@ def _add_up(values: Array, cells: Array, sums: Array) -> None:
         sums[cell, 1] += first
         sums[cell, 2] += second
         sums[cell, 3] += total
+
+
+@kernel
+def _list_filled(sums: Array, index: Array) -> int:
+    count = 0
+    for cell in range(len(sums)):
+        index[np.uintp(count)] = cell
+        count += sums[cell, 0] > 0
+    return count
