@@ -137,12 +137,14 @@ def test_weighted_equals_scipy_given_the_first_fits_variance(k, n_bands, width, 
 
 
 @pytest.mark.parametrize(("k", "n_bands"), [(13, 13), (18, 23), (48, 48)])
-@pytest.mark.parametrize("n_signed", [0, 2])
+@pytest.mark.parametrize("n_signed", [0, 2, 48])
 def test_sweeps_of_separate_channels_equal_scipy_over_a_wide_range(k, n_bands, n_signed):
     spectra, signed, gain = channels(k, n_bands), np.arange(k) < n_signed, np.geomspace(0.3, 30, n_bands)
     pixels = mixture(spectra) * np.geomspace(30, 3e4, n_bands)[:, None]
     pixels[:, :3] = [0, -5, 1e-3]
-    assert MapSolver(spectra, "fluorescence", np.zeros(n_bands))._tables.is_swept
+    assert MapSolver(
+        spectra, "fluorescence", np.zeros(n_bands), solver="weighted", signed=signed
+    )._tables.is_swept
     plain = scipy_maps(spectra, pixels, signed=signed)
     np.testing.assert_allclose(solve(spectra, pixels, signed=signed), plain, atol=0.02)
     variance = gain * (plain.T @ spectra).clip(0) + 4

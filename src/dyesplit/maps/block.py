@@ -125,7 +125,7 @@ def solve_block(
             flag_hot(tables.mixing, tables.freedom, limits, signal, amounts, projections, sums, fitted, flag)
         if pivots is not None:
             pivot(pivots, amounts)
-        elif sweeps is not None:
+        elif sweeps is not None and tables.bounded:
             sweep(sweeps, signal, fitted, False, lower, amounts)
         elif tables.bounded and not tables.needs_search:
             descend(tables.stepped, tables.steps, lower, amounts, gaps, shifts)

@@ -79,7 +79,7 @@ def tabulate(
     stepped, steps = plan_descent(gram)
     has_many = len(gram) > MOST_COMPONENTS and not signed.all()
     is_pivoted = has_many and len(gram) <= MOST_PIVOTED and bool(condition < _PIVOTED_CONDITION)
-    is_swept = has_many and not is_pivoted and bool(condition < _SWEPT_CONDITION)
+    is_swept = len(gram) > MOST_PIVOTED and (has_many or reweighted) and bool(condition < _SWEPT_CONDITION)
     needs_search = has_many and not (is_pivoted or is_swept)
     tables = {
         "weights": weights,

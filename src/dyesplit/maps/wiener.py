@@ -1,22 +1,25 @@
 """Kernels of a Wiener filter whose covariance across the components is learnt in each cell of pixels.
 
 Planes are float32 (row, y, x), in whole cells. A symmetric matrix for each cell is stored as the rows of
-its lower triangle. As in all of this package, the innermost loops run along x, so that they vectorise.
+its lower triangle. Loops over pixels run along x, so that they vectorise. The cells' algebra is in lanes.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from typing import TypeAlias
 
 import numpy as np
 
 from dyesplit.kernels import inlined, kernel, kernel_of_subroutines, subroutine
-from dyesplit.maps.algebra import HALF, ONE, VECTOR, ZERO, aligned_rows, larger, packed
+from dyesplit.maps.algebra import HALF, ONE, ZERO, aligned_rows, packed
+from dyesplit.maps.lanes import LANES, load, maximum, store
 from dyesplit.vocabulary import Array
 
 Parts: TypeAlias = "tuple[Array, Array] | None"
 
 CELL = 4  # pixels along a cell's side. The loops over one are written out.
+_FEW = 4  # components, up to which each count gets a kernel of its own
 _ROUNDS = 4  # of estimating the signal's covariance
 _CORRELATION = HALF  # the share of the components' correlation that is believed: they are mostly unrelated
 _RIDGE = np.float32(1e-4)  # of the diagonal; keeps float32 sound where spectra are nearly dependent
@@ -144,9 +147,8 @@ def _sum_fours(line: Array, sums: Array) -> None:
 
 
 def workspace(k: int) -> Array:
-    """Six k x k matrices for each of a group of cells: as many as stay in cache, in whole vectors."""
-    cells = 4 * VECTOR if k <= 8 else VECTOR
-    return aligned_rows(6 * k * k, cells, np.float32).reshape(6, k, k, cells)
+    """Six k x k matrices for each of as many cells as there are lanes."""
+    return aligned_rows(6 * k * k, LANES, np.float32).reshape(6, k, k, LANES)
 
 
 @kernel_of_subroutines
@@ -154,31 +156,39 @@ def invert(triangles: Array, work: Array) -> None:
     """Replace each cell's positive definite matrix by its inverse."""
     system, inverse = work[0], work[1]
     k, flat = len(system), triangles.reshape(len(triangles), -1)
-    for first in range(0, flat.shape[1], work.shape[-1]):
+    for first in range(0, flat.shape[1], LANES):
         _unpack(flat, first, ONE, system)
         for i in range(k):
             for j in range(k):
-                for c in range(work.shape[-1]):
+                for c in range(LANES):
                     inverse[i, j, c] = i == j
-        _solve(system, inverse)
+        _solve(system, system, inverse)
         for i in range(k):
             for j in range(i + 1):
-                _copy(inverse[i, j], ONE, flat[packed(i, j), first:])
+                _copy(inverse[i, j], flat[packed(i, j), first:])
 
 
-@kernel_of_subroutines
 def learn_filters(power: Array, noise: Array, share: float, work: Array, filters: Array) -> None:
     """Store each cell's (k, k) filter, from the detail's local covariance and `share` times `noise`."""
     k = len(filters)
+    # A tuple's length is known as the kernel is compiled, so that short loops are written out.
+    _learn_filters((0,) * k if k <= _FEW else np.empty(k), power, noise, share, work, filters)
+
+
+@kernel_of_subroutines
+def _learn_filters(
+    rows: Sized, power: Array, noise: Array, share: float, work: Array, filters: Array
+) -> None:
+    k = len(rows)
     powers, noises = power.reshape(len(power), -1), noise.reshape(len(noise), -1)
     flat = filters.reshape(k, k, -1)
-    for first in range(0, flat.shape[2], work.shape[-1]):
+    for first in range(0, flat.shape[2], LANES):
         _unpack(powers, first, ONE, work[0])
         _unpack(noises, first, np.float32(share), work[1])
-        _learn_filter(work[0], work[1], work[2], work[3], work[4], work[5])
+        _learn_filter(rows, work[0], work[1], work[2], work[3], work[4], work[5])
         for i in range(k):
             for j in range(k):
-                _copy(work[5, j, i], ONE, flat[i, j, first:])
+                _copy(work[5, j, i], flat[i, j, first:])
 
 
 def add_filtered(filters: Array, detail: Array, total: Array) -> None:
@@ -204,83 +214,96 @@ def _add_filtered(filters: Array, detail: Array, total: Array, lines: Array) -> 
 
 @inlined
 def _learn_filter(
-    power: Array, noise: Array, signal: Array, system: Array, product: Array, transposed: Array
+    rows: Sized, power: Array, noise: Array, signal: Array, system: Array, product: Array, transposed: Array
 ) -> None:
     """Store the transpose of W = S (S + N)^-1, where S is the covariance of what W itself keeps.
 
     S starts as all the power C, and each round replaces it by W C W'. Power that stands well above the
     noise survives the rounds, and the rest dies away.
     """
-    k, _, cells = power.shape
+    k = len(rows)
     for round_ in range(_ROUNDS):
         source = signal if round_ else power
         for i in range(k):
-            for j in range(k):
-                belief, own = ONE if i == j else _CORRELATION, source[max(i, j), min(i, j)]
-                for c in range(cells):
-                    transposed[i, j, c] = value = belief * own[c]
-                    system[i, j, c] = value + noise[i, j, c]
-        _solve(system, transposed)
+            for j in range(i + 1):
+                value = (ONE if i == j else _CORRELATION) * load(source, (i, j, 0))
+                store(transposed, (i, j, 0), value)
+                store(transposed, (j, i, 0), value)
+                store(system, (i, j, 0), value + load(noise, (i, j, 0)))
+        _solve(rows, system, transposed)
         if round_ < _ROUNDS - 1:
-            _multiply_transposed(power, transposed, product, False)
-            _multiply_transposed(transposed, product, signal, True)
+            _multiply_transposed(rows, power, transposed, product, False)
+            _multiply_transposed(rows, transposed, product, signal, True)
 
 
 @subroutine
-def _copy(source: Array, factor: np.float32, target: Array) -> None:
+def _copy(source: Array, target: Array) -> None:
+    """As many of a lane's values as both have."""
+    if min(len(source), len(target)) >= LANES:
+        store(target, (0,), load(source, (0,)))
+        return
     for c in range(min(len(source), len(target))):
-        target[c] = factor * source[c]
+        target[c] = source[c]
 
 
 @subroutine
 def _unpack(triangles: Array, first: int, factor: np.float32, matrices: Array) -> None:
     for i in range(len(matrices)):
-        for j in range(len(matrices)):
-            _copy(triangles[packed(max(i, j), min(i, j)), first:], factor, matrices[i, j])
+        for j in range(i + 1):
+            _copy(triangles[packed(i, j), first:], matrices[i, j])
+            value = factor * load(matrices, (i, j, 0))
+            store(matrices, (i, j, 0), value)
+            store(matrices, (j, i, 0), value)
 
 
 @subroutine
-def _multiply_transposed(a: Array, b: Array, product: Array, only_lower: bool) -> None:
-    """Store a' b."""
-    k, _, cells = a.shape
-    for i in range(k):
-        for j in range(i + 1 if only_lower else k):
-            for c in range(cells):
-                product[i, j, c] = a[0, i, c] * b[0, j, c] if k % 2 else ZERO
-            for n in range(k % 2, k, 2):
-                a0, a1, b0, b1 = a[n, i], a[n + 1, i], b[n, j], b[n + 1, j]
-                for c in range(cells):
-                    product[i, j, c] += a0[c] * b0[c] + a1[c] * b1[c]
+def _multiply_transposed(rows: Sized, a: Array, b: Array, product: Array, only_lower: bool) -> None:
+    """Store a' b, two rows at a time."""
+    k = len(rows)
+    for i in range(0, k, 2):
+        below = min(i + 1, k - 1)
+        for j in range(below + 1 if only_lower else k):
+            value = load(b, (0, j, 0))
+            first, second = load(a, (0, i, 0)) * value, load(a, (0, below, 0)) * value
+            for n in range(1, k):
+                value = load(b, (n, j, 0))
+                first += load(a, (n, i, 0)) * value
+                second += load(a, (n, below, 0)) * value
+            store(product, (i, j, 0), first)
+            store(product, (below, j, 0), second)
 
 
 @subroutine
-def _solve(system: Array, right: Array) -> None:
-    """Replace `right` by system^-1 right, by way of L D L'. The system is overwritten."""
-    k, _, cells = system.shape
-    for i in range(k):
-        for c in range(cells):
-            system[i, i, c] += _RIDGE * system[i, i, c] + _TINY
-    for n in range(k):
-        for c in range(cells):
-            system[n, n, c] = ONE / larger(system[n, n, c], _TINY)
-        for i in range(n + 1, k):
-            for c in range(cells):
-                system[i, n, c] = system[n, i, c] * system[n, n, c]
-            _subtract(system[i, n], system[n, i:], system[i, i:])
-            _subtract(system[i, n], right[n], right[i])
-    for n in range(k - 1, -1, -1):
+def _solve(rows: Sized, system: Array, right: Array) -> None:
+    """Replace `right` by system^-1 right, by way of L D L'.
+
+    The system's lower triangle becomes L, its diagonal 1 / D, and its upper triangle D L'.
+    """
+    k = len(rows)
+    for j in range(k):
+        for i in range(j, k):
+            total = load(system, (i, j, 0))
+            if i == j:
+                total += _RIDGE * total + _TINY
+            for n in range(j):
+                total -= load(system, (i, n, 0)) * load(system, (n, j, 0))
+            if i == j:
+                store(system, (j, j, 0), ONE / maximum(total, _TINY))
+            else:
+                store(system, (j, i, 0), total)
+                store(system, (i, j, 0), total * load(system, (j, j, 0)))
+    for i in range(1, k):
         for j in range(k):
-            for c in range(cells):
-                right[n, j, c] *= system[n, n, c]
-        for i in range(n + 1, k):
-            _subtract(system[i, n], right[i], right[n])
-
-
-@subroutine
-def _subtract(factor: Array, rows: Array, target: Array) -> None:
-    for j in range(len(rows)):
-        for c in range(len(factor)):
-            target[j, c] -= factor[c] * rows[j, c]
+            total = load(right, (i, j, 0))
+            for n in range(i):
+                total -= load(system, (i, n, 0)) * load(right, (n, j, 0))
+            store(right, (i, j, 0), total)
+    for i in range(k - 1, -1, -1):
+        for j in range(k):
+            total = load(right, (i, j, 0)) * load(system, (i, i, 0))
+            for n in range(i + 1, k):
+                total -= load(system, (n, i, 0)) * load(right, (n, j, 0))
+            store(right, (i, j, 0), total)
 
 
 @subroutine
