@@ -1,9 +1,10 @@
 """The napari button beside the library call: `python benchmarks/viewer.py` (on a server, under xvfb-run).
 
-Times are seconds, the best of three. "library" is `unmix` with its verdicts, which leaves a large image's
+Times are seconds, the best of two. "library" is `unmix` with its verdicts, which leaves a large image's
 maps lazy. "button" runs from the press until the maps are drawn. "frozen" is the longest that the window did
 not respond in that time, "pan" is a move to a new place at full resolution, and "edit" runs from a change
-in the crosstalk table until its maps are drawn.
+in the crosstalk table until its maps are drawn. "measure" is that button, and "denoised" is "button" again
+with the box ticked.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import Any
 import napari
 import numpy as np
 import tifffile
+from features import SCENES, SEED
 from harness import command_line, show, table
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
@@ -24,16 +26,18 @@ from qtpy.QtWidgets import QApplication
 import dyesplit
 from dyesplit import simulate
 
-CASES = [("fluorescence", 256), ("fluorescence", 4096), ("brightfield", 256), ("brightfield", 16384)]
+CASES = [("4 channels", 256), ("16 bands", 4096), ("48 markers", 512), ("RGB", 256), ("RGB", 16384)]
+FIELD = 256
 
 
-def write(path: Path, modality: str, side: int) -> None:
-    """16 bands of cells with no pyramid, or a JPEG slide with one."""
-    if modality == "fluorescence":
-        cube = np.tile(simulate.cells().image.values, (side // 256, side // 256))
-        tifffile.imwrite(path, cube, metadata={"axes": "CYX"})
+def write(path: Path, name: str, side: int) -> None:
+    """Fluorescence with no pyramid, or a JPEG slide with one."""
+    scene = {**SCENES, "16 bands": simulate.cells}[name](size=FIELD, seed=SEED)
+    pixels = np.tile(scene.image.values, (side // FIELD, side // FIELD))
+    if name != "RGB":
+        tifffile.imwrite(path, pixels, photometric="minisblack", metadata={"axes": "CYX"})
         return
-    slide = np.tile(np.dstack(simulate.rgb_slide().image.values), (side // 256, side // 256, 1))
+    slide = np.dstack(pixels)
     steps = [step for step in (4, 16) if side // step >= 1024]
     with tifffile.TiffWriter(path) as tiff:
         tiff.write(slide, subifds=len(steps), tile=(256, 256), compression="jpeg")
@@ -66,6 +70,7 @@ def ticks_during(widget: Any, action: Callable[[], object]) -> list[float]:
 
 def button(viewer: Any, widget: Any, path: Path) -> tuple[float, ...]:
     viewer.layers.clear()
+    widget.fields["denoise"].box.setChecked(False)
     viewer.open(path, plugin="dyesplit")
     QApplication.processEvents()
     ticks = ticks_during(widget, widget.buttons["Separate"].click)
@@ -75,10 +80,15 @@ def button(viewer: Any, widget: Any, path: Path) -> tuple[float, ...]:
     viewer.screenshot(flash=False)
     pan, edit = time.perf_counter() - start, np.nan
     if widget.model.modality == "fluorescence":
-        leak = widget.findings.crosstalk.table.item(0, 8)
+        leak = widget.findings.crosstalk.table.item(0, 2)
         edit = np.ptp(ticks_during(widget, lambda: leak.setData(Qt.ItemDataRole.EditRole, 33.0)))
         assert widget.model.method == "known", widget.activity.status.text()
-    return ticks[-1] - ticks[0], np.diff(ticks).max(), pan, edit
+    measure = np.ptp(ticks_during(widget, widget.buttons["Measure"].click))
+    assert widget.outcome.measures is not None, widget.activity.status.text()
+    widget.fields["denoise"].box.setChecked(True)
+    denoised = np.ptp(ticks_during(widget, widget.buttons["Separate"].click))
+    assert widget.outcome.result.denoised, widget.activity.status.text()
+    return ticks[-1] - ticks[0], np.diff(ticks).max(), pan, edit, measure, denoised
 
 
 def main() -> None:
@@ -87,19 +97,17 @@ def main() -> None:
     viewer.window.resize(1400, 900)
     widget = viewer.window.add_plugin_dock_widget("dyesplit")[1]
     with TemporaryDirectory() as folder:
-        for modality, side in CASES:
-            path = Path(folder, f"{modality}-{side}.tif")
-            write(path, modality, side)
-            best = np.min(
-                [(library(path, modality), *button(viewer, widget, path)) for _ in range(3)], axis=0
-            )
+        for name, side in CASES:
+            modality = "brightfield" if name == "RGB" else "fluorescence"
+            write(path := Path(folder, f"{name}-{side}.tif"), name, side)
+            runs = [(library(path, modality), *button(viewer, widget, path)) for _ in range(2)]
             rows.append(
-                [f"{modality}, {side} x {side}", *(f"{seconds:.2f}".replace("nan", "") for seconds in best)]
+                [f"{name}, {side}²", *(f"{time:.2f}".replace("nan", "") for time in np.min(runs, axis=0))]
             )
         viewer.close()
     show(
         "viewer",
-        table(["Image", "Library", "Button", "Frozen", "Pan", "Edit"], rows),
+        table(["Image", "Library", "Button", "Frozen", "Pan", "Edit", "Measure", "Denoised"], rows),
         "speed.md",
         update=options.update,
     )
