@@ -1,6 +1,6 @@
 """Each step of the work on small and large images, told nothing: `python benchmarks/features.py`.
 
-The library's times are milliseconds, the best of two after a warm-up, for an image in memory. "Verdict" and
+The library's times are milliseconds, after a warm-up, for an image in memory. "Verdict" and
 "Measure" each start from a new result, so the second includes the first. The command's are seconds, for a new
 process that reads a TIFF and writes the maps, the measures and the report, or else the normalised image.
 """
@@ -30,8 +30,7 @@ SCENES: dict[str, Callable[..., simulate.Scene]] = {
     "48 markers": partial(simulate.channels, dyes=[f"CD{n + 1}" for n in range(48)], leak=0.05),
     "RGB": simulate.scanned_tile,
 }
-SIDES = {"4 channels": (256, 4096), "12 dyes in 40 bands": (256, 1024), "48 markers": (256, 1024)}
-SIDES |= {"RGB": (256, 4096)}
+SIDES = dict(zip(SCENES, [(256, 4096), (256, 1024), (256, 512), (256, 4096)], strict=True))
 
 
 class Case(NamedTuple):
@@ -64,7 +63,7 @@ def write(path: object, case: Case) -> None:
     )
 
 
-def library(case: Case, target: Case) -> list[str]:
+def steps(case: Case, target: Case) -> list[str]:
     unmix = partial(dyesplit.unmix, case.image, case.modality)
     result = unmix()
     jobs = [
@@ -77,10 +76,10 @@ def library(case: Case, target: Case) -> list[str]:
     ]
     if case.modality == target.modality:
         jobs.append(partial(dyesplit.StainNormalizer().fit(target.image).transform, case.image))
-    return [str(result.kinds.count("dye")), *(milliseconds(seconds(job, 2)) for job in jobs)]
+    return [str(result.kinds.count("dye")), *(milliseconds(seconds(job, 1)) for job in jobs)]
 
 
-def command(case: Case, target: Case) -> list[str]:
+def commands(case: Case, target: Case) -> list[str]:
     write("image.ome.tif", case)
     runs = [(case.modality, *more) for more in ([], ["--denoise"])]
     if case.modality == target.modality:
@@ -94,9 +93,9 @@ def command(case: Case, target: Case) -> list[str]:
 
 
 def main() -> None:
-    options = command_line(__doc__, [library, command]).parse_args()
+    options = command_line(__doc__, [steps, commands]).parse_args()
     headers = {
-        library: [
+        steps: [
             "Dyes found",
             "`unmix`",
             "`apply`",
@@ -106,14 +105,14 @@ def main() -> None:
             "Report",
             "Normalise",
         ],
-        command: ["Separate", "With `--denoise`", "Normalise"],
+        commands: ["Separate", "With `--denoise`", "Normalise"],
     }
     target = Case("target", "brightfield", simulate.scanned_tile(seed=SEED + 1).image)
     for section in options.sections:
         header = ["Image", *headers[section]]
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             rows = [[case.title, *section(case, target), ""][: len(header)] for case in cases()]
-        show(f"features-{section.__name__}", table(header, rows), "speed.md", update=options.update)
+        show(section.__name__, table(header, rows), "speed.md", update=options.update)
 
 
 if __name__ == "__main__":

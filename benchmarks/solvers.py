@@ -17,30 +17,27 @@ from dyesplit.vocabulary import Array
 WHITE = 250
 CASES: list[tuple[str, int, int, str, str, int]] = [
     # modality, bands, components, dtype, where the bands are, side in pixels
-    ("fluorescence", 4, 1, "uint16", "first", 2048),
-    ("fluorescence", 4, 3, "uint16", "first", 64),
-    ("fluorescence", 4, 3, "uint16", "first", 4096),
+    ("fluorescence", 4, 4, "uint16", "first", 2048),
     ("fluorescence", 8, 3, "uint16", "first", 2048),
-    ("fluorescence", 8, 3, "float32", "first", 2048),
-    ("fluorescence", 8, 3, "uint16", "last", 2048),
-    ("fluorescence", 16, 5, "float64", "first", 1024),
-    ("fluorescence", 32, 7, "uint16", "first", 256),
+    ("fluorescence", 8, 3, "float32", "last", 2048),
     ("fluorescence", 32, 7, "uint16", "first", 1024),
-    ("fluorescence", 32, 4, "float32", "last", 1024),
     ("fluorescence", 40, 12, "uint16", "first", 1024),
+    ("fluorescence", 48, 48, "uint16", "first", 512),
     ("fluorescence", 200, 4, "uint16", "last", 512),
-    ("fluorescence", 200, 12, "float32", "first", 512),
-    ("brightfield", 3, 2, "uint8", "last", 256),
     ("brightfield", 3, 2, "uint8", "last", 4096),
     ("brightfield", 39, 4, "uint16", "first", 1024),
 ]
 
 
 def scene(modality: str, n_bands: int, k: int, side: int) -> tuple[Array, Array]:
-    """Overlapping spectra, each in a random quarter of the pixels, so that most amounts meet their bound."""
+    """Spectra that are each in a random quarter of the pixels, so that most amounts meet their bound.
+
+    They overlap widely, but with as many as there are bands, each leaks 6 % into its neighbours.
+    """
     rng = np.random.default_rng(0)
     distance = np.linspace(0, 1, n_bands) - np.linspace(0, 1, k)[:, None]
-    spectra = np.exp(-0.5 * (distance * k / 0.7) ** 2).astype(np.float32)
+    width = 0.7 / k if k < n_bands else 0.42 / (k - 1)
+    spectra = np.exp(-0.5 * (distance / width) ** 2).astype(np.float32)
     signal = spectra.T @ (rng.random((k, 32 * side)) * (rng.random((k, 32 * side)) < 0.25))
     light = 500 * signal if modality == "fluorescence" else 0.8 * WHITE * 10**-signal
     return spectra, rng.poisson(light).reshape(n_bands, 32, side)

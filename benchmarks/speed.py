@@ -14,14 +14,13 @@ from contextlib import chdir
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from timeit import timeit
 from typing import Any
 
 import numpy as np
 import stored
 import tifffile
 import xarray as xr
-from harness import CLOCK, command_line, in_new_process, milliseconds, peer_seconds, seconds, show, table
+from harness import command_line, in_new_process, milliseconds, peer_seconds, seconds, show, table
 from macenko_pca import rgb_color_deconvolution, rgb_separate_stains_macenko_pca
 from picard import picard
 from sklearn.decomposition import NMF, FastICA
@@ -37,42 +36,10 @@ Job = Callable[[], object]
 Rows = Iterator[list[str]]  # the header, and then the rest
 
 FIELD = 512  # a larger image repeats a simulated field of this side
-DYES = [
-    "AF488",
-    "AF555",
-    "DAPI",
-    "AF647",
-    "AF594",
-    "AF750",
-    "AF532",
-    "ECFP",
-    "AF700",
-    "AF405",
-    "AF633",
-    "ICG",
-]
+DYES = ["AF488", "AF555", "DAPI"]
 TOLD = ("s-nmf", "bcm", "sparse-tv", "rsfoba")  # the methods that need spectra
 FEW_STEPS = 10  # of FastICA, which on some scenes does not converge and would flatter us
 COMPARED = ["Work", "ms", "Beside", "Its ms", "Times as fast"]
-SHAPES: list[tuple[str, int, int, int, str, str]] = [
-    # scene, side in pixels, bands, dyes, dtype, where the bands are
-    ("cells", 64, 8, 2, "uint16", "first"),
-    ("cells", 256, 8, 3, "uint16", "first"),
-    ("cells", 1024, 3, 1, "uint16", "first"),
-    ("cells", 1024, 16, 3, "uint16", "first"),
-    ("cells", 1024, 16, 3, "float32", "last"),
-    ("cells", 1024, 16, 3, "float64", "first"),
-    ("cells", 1024, 32, 7, "uint16", "last"),
-    ("cells", 512, 40, 12, "uint16", "first"),
-    ("cells", 512, 200, 4, "float32", "last"),
-    ("animal", 2048, 8, 2, "uint16", "first"),
-    ("cells", 8192, 4, 3, "uint16", "first"),
-    ("slide", 256, 31, 2, "uint16", "first"),
-    ("slide", 512, 200, 3, "float32", "last"),
-    ("rgb_slide", 64, 3, 2, "uint8", "last"),
-    ("rgb_slide", 1024, 3, 2, "uint8", "last"),
-    ("rgb_slide", 8192, 3, 2, "uint8", "last"),
-]
 
 
 @cache
@@ -114,7 +81,7 @@ def signal(scene: simulate.Scene) -> Array:
 def outside_tools(scene: simulate.Scene, ica_steps: int = 200) -> dict[str, Job]:
     """Each finds spectra and maps. The first is the usual winner."""
     k = len(scene.names)
-    if scene.image.attrs["is_rgb"]:
+    if scene.image.attrs.get("is_rgb"):
         rgb = np.ascontiguousarray(np.moveaxis(scene.image.values, 0, -1))
         return {"macenko-pca": lambda: rgb_color_deconvolution(rgb, rgb_separate_stains_macenko_pca(rgb))}
     ica = FastICA(k, whiten_solver="eigh", max_iter=ica_steps, random_state=0)
@@ -143,9 +110,9 @@ def race(work: str, job: Job, other: str, its_job: Job) -> list[str]:
 
 def peers() -> Rows:
     yield COMPARED
-    four = scene_of("animal", 1024, 4, 2)
+    four = scene_of("animal", 512, 4, 2)
     hals = partial(NMF(3, max_iter=500, tol=0, random_state=0).fit_transform, signal(four).clip(0))
-    yield race("tbcr, animal, 1024² x 4", partial(unmixed, four, method="tbcr"), "500 sweeps of HALS", hals)
+    yield race("tbcr, animal, 512² x 4", partial(unmixed, four, method="tbcr"), "500 sweeps of HALS", hals)
     for title, scene, methods in [
         ("animal, 1024² x 11", scene_of("animal", 1024, 11, 2), ["auto"]),
         ("slide, 512² x 39", scene_of("slide", 512, 39, 2), ["sca", "auto"]),
@@ -160,8 +127,9 @@ def peers() -> Rows:
     yield race(work, ours, "FastICA on a sample of our size", partial(sampled_ica, animal))
     tile = scene_of("rgb_slide", 256, 3, 2, "uint8", "last")
     yield race("auto, RGB tile, 256²", partial(unmixed, tile), *outside_tools(tile).popitem())
-    three = scene_of("cells", 512, 3, 3)
-    yield race("auto, 3 channels, 512²", partial(unmixed, three), "FastICA", outside_tools(three)["FastICA"])
+    three = simulate.channels(dyes=["DAPI", "GFP", "mCherry"], size=512)
+    for title, scene in {"3 channels, 512²": three, "cells, 256² x 8": scene_of("cells", 256, 8, 3)}.items():
+        yield race(f"auto, {title}", partial(unmixed, scene), "FastICA", outside_tools(scene)["FastICA"])
 
 
 def methods() -> Rows:
@@ -173,23 +141,6 @@ def methods() -> Rows:
         scene = slide if method in ("sca", "macenko") else animal
         ours = seconds(partial(unmixed, scene, method=method, known=known if method in TOLD else None))
         yield compared(method, ours, "NMF", nmf[scene.modality])
-
-
-def shapes() -> Rows:
-    ours = ["ms", "Counting, ms", "Verdict, ms"]
-    yield ["Scene", "Pixels", "Bands", "Dyes", *ours, "One pass, ms", "Peer", "Its ms", "Times as fast"]
-    for case in SHAPES:
-        kind, side, bands, count, dtype, bands_at = case
-        scene = scene_of(*case)
-        told, counting = (seconds(partial(unmixed, scene, n_dyes=n_dyes), 2) for n_dyes in (count, None))
-        verdict = min(
-            timeit(unmixed(scene).model.judge, timer=CLOCK, number=1) for _ in range(2)
-        )  # once each
-        peer, job = next(iter(outside_tools(scene, FEW_STEPS).items()))
-        theirs, floor = peer_seconds(job), peer_seconds(partial(scene.image.values.astype, np.float32))
-        cells = [kind, f"{side}² {dtype}", f"{bands}, {bands_at}", str(count)]
-        cells += map(milliseconds, (told, counting, verdict, floor))
-        yield [*cells, peer, milliseconds(theirs), f"{theirs / told:.2f}"]
 
 
 def experiments() -> Rows:
@@ -256,7 +207,7 @@ def command() -> Rows:
 
 
 def main() -> None:
-    sections = [peers, methods, shapes, experiments, readers, writers, command]
+    sections = [peers, methods, experiments, readers, writers, command]
     options = command_line(__doc__, sections).parse_args()
     warnings.simplefilter("ignore")  # the peers' notes on convergence
     for section in options.sections:

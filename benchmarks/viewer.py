@@ -26,7 +26,7 @@ from qtpy.QtWidgets import QApplication
 import dyesplit
 from dyesplit import simulate
 
-CASES = [("4 channels", 256), ("16 bands", 4096), ("48 markers", 512), ("RGB", 256), ("RGB", 16384)]
+CASES = [("4 channels", 256), ("16 bands", 2048), ("48 markers", 512), ("RGB", 256), ("RGB", 8192)]
 FIELD = 256
 
 
