@@ -35,13 +35,14 @@ def _compile() -> None:
 
     from dyesplit.maps import MapSolver
 
-    MapSolver(np.eye(2), "fluorescence", np.zeros(2))(np.ones((2, 1, 1)))
+    solver, pixels = MapSolver(np.eye(2), "fluorescence", np.zeros(2), read=np.ones(2)), np.ones((2, 4, 4))
+    solver.judge_by_neighbours(pixels, *solver(pixels))
     print("The solver is compiled.", flush=True)
 
     from dyesplit.io.write.rounding import rounded
     from dyesplit.model.model import Model
 
-    Model.from_spectra(np.eye(2), "brightfield", white=2).apply(np.ones((2, 4, 4)), band_axis=0).measure()
+    Model.from_spectra(np.eye(2), "brightfield", white=2).apply(pixels, band_axis=0).measure()
     rounded(np.ones(1))
 
     from dyesplit.api.fitting import unmix

@@ -20,7 +20,7 @@ from dyesplit.maps.algebra import (
 )
 from dyesplit.maps.cholesky import Layout, layout
 from dyesplit.maps.closed_form import MOST_IN_CLOSED_FORM, solve_in_closed_form
-from dyesplit.maps.descent import MOST_COMPONENTS, descend
+from dyesplit.maps.descent import descend
 from dyesplit.maps.flags import Flag, Thresholds, flag_hot
 from dyesplit.maps.pivoting import Pivots, pivot, pivots_for
 from dyesplit.maps.search import search, warm_start
@@ -59,9 +59,9 @@ def _width(tables: Tables) -> int:
 def workspace(tables: Tables) -> Workspace:
     """The buffers that `solve_block` needs for these tables."""
     (k, n_bands), rows = tables.spectra.shape, layout(len(tables.lower))
-    width, shifts = _width(tables), max(k, MOST_COMPONENTS + 1)
+    width = _width(tables)
     system = rows.end if (tables.reweighted and not tables.is_swept) or tables.needs_search else rows.gram
-    edges = list(accumulate([0, n_bands, n_bands, k, k, shifts, 3, system]))
+    edges = list(accumulate([0, n_bands, n_bands, k, k, k, 3, system]))
     floats, integers = aligned_rows(edges[-1], width, tables.spectra.dtype), aligned_rows(3, width, np.uint32)
     return Workspace._make([*(floats[a:b] for a, b in pairwise(edges)), rows, integers[:2], integers[2]])
 
@@ -141,7 +141,7 @@ def solve_block(
             else:
                 normal_equations(tables, products, signal, fitted, gram, right)
                 if searched is None:
-                    solve_in_closed_form(gram, right, lower, amounts, system[rows.factor :])
+                    solve_in_closed_form(gram, right, lower, amounts)
                 else:
                     search(searched, system, False, lower, tables.rounding, amounts, sums, indices)
         _store(amounts, tables.to_units, flag, maps, flags, start + first, min(width, count - first))

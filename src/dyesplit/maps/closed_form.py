@@ -7,74 +7,64 @@ a >= lower. `g` holds the lower triangle of G, row after row.
 from __future__ import annotations
 
 from dyesplit.kernels import inlined, subroutine
-from dyesplit.maps.algebra import ONE, Value, packed
+from dyesplit.maps.algebra import ONE, Value
+from dyesplit.maps.lanes import Lanes, lanes_in, load, maximum, store
 from dyesplit.vocabulary import Array
 
 MOST_IN_CLOSED_FORM = 4
 
 
 @inlined
-def solve_in_closed_form(g: Array, r: Array, lower: Array, amounts: Array, reduced: Array) -> None:
-    """Store each pixel's minimum in `amounts`. With four, `r` and 10 rows of `reduced` are overwritten."""
-    k, width = len(lower), amounts.shape[1]
+def solve_in_closed_form(g: Array, r: Array, lower: Array, amounts: Array) -> None:
+    """Store each pixel's minimum in `amounts`."""
+    k = len(lower)
     bounds, last = (lower[0], lower[min(1, k - 1)], lower[min(2, k - 1)]), lower[k - 1]
-    if k == 1:
-        for p in range(width):
-            amounts[0, p] = max(r[0, p] / g[0, p], last)
-    elif k == 2:
-        for p in range(width):
-            amounts[0, p], amounts[1, p] = _pair(g[0, p], g[1, p], g[2, p], r[0, p], r[1, p], bounds)
-    else:
-        # Of four, solve for three with the last unbounded, clip the last, and solve for the three again.
-        if k == 4:
-            _eliminate_fourth(g, r, reduced)
-            _solve_three(reduced, reduced[6:], bounds, amounts)
-            _settle_fourth(g, last, r, amounts)
-        _solve_three(g, r, bounds, amounts)
+    for p in range(0, amounts.shape[1], lanes_in(amounts)):
+        g00, r0 = load(g, (0, p)), load(r, (0, p))
+        if k == 1:
+            store(amounts, (0, p), maximum(r0 / g00, last))
+            continue
+        g01, g11, r1 = load(g, (1, p)), load(g, (2, p)), load(r, (1, p))
+        if k == 2:
+            a0, a1 = _pair(g00, g01, g11, r0, r1, bounds)
+        else:
+            g02, g12, g22, r2 = load(g, (3, p)), load(g, (4, p)), load(g, (5, p)), load(r, (2, p))
+            if k == 4:  # solve for three with the fourth unbounded, clip it, and take its part out of r
+                g03, g13, g23, r3 = load(g, (6, p)), load(g, (7, p)), load(g, (8, p)), load(r, (3, p))
+                inverse = ONE / load(g, (9, p))
+                s0, s1, s2 = g03 * inverse, g13 * inverse, g23 * inverse
+                upper = g00 - s0 * g03, g01 - s1 * g03, g11 - s1 * g13
+                third = g02 - s2 * g03, g12 - s2 * g13, g22 - s2 * g23
+                a0, a1, a2 = _three(upper, third, (r0 - s0 * r3, r1 - s1 * r3, r2 - s2 * r3), bounds)
+                a3 = maximum(r3 * inverse - s0 * a0 - s1 * a1 - s2 * a2, last)
+                r0, r1, r2 = r0 - g03 * a3, r1 - g13 * a3, r2 - g23 * a3
+                store(amounts, (3, p), a3)
+            a0, a1, a2 = _three((g00, g01, g11), (g02, g12, g22), (r0, r1, r2), bounds)
+            store(amounts, (2, p), a2)
+        store(amounts, (0, p), a0)
+        store(amounts, (1, p), a1)
 
 
 @subroutine
-def _solve_three(g: Array, r: Array, lower: tuple[Value, ...], amounts: Array) -> None:
+def _three(
+    upper: tuple[Lanes, ...], third: tuple[Lanes, ...], r: tuple[Lanes, ...], lower: tuple[Value, ...]
+) -> tuple[Lanes, ...]:
     """Solve for two with the third unbounded, clip the third, and solve for the two again."""
-    for p in range(amounts.shape[1]):
-        g00, g01, g11, g02, g12, inverse = g[0, p], g[1, p], g[2, p], g[3, p], g[4, p], ONE / g[5, p]
-        r0, r1, r2, s0, s1 = r[0, p], r[1, p], r[2, p], g02 * inverse, g12 * inverse
-        a0, a1 = _pair(g00 - s0 * g02, g01 - s0 * g12, g11 - s1 * g12, r0 - s0 * r2, r1 - s1 * r2, lower)
-        amounts[2, p] = a2 = max(r2 * inverse - s0 * a0 - s1 * a1, lower[2])
-        amounts[0, p], amounts[1, p] = _pair(g00, g01, g11, r0 - g02 * a2, r1 - g12 * a2, lower)
-
-
-@subroutine
-def _eliminate_fourth(g: Array, r: Array, reduced: Array) -> None:
-    """Store the 6 rows of G and 3 of r that the others have when the fourth is free, and then a spare row."""
-    for i in range(3):
-        for p in range(g.shape[1]):
-            reduced[9, p] = g[6 + i, p] / g[9, p]
-        for j in range(i + 2):
-            row = packed(i, j)
-            own, fourth, target = (g[row], g[6 + j], reduced[row]) if j <= i else (r[i], r[3], reduced[6 + i])
-            for p in range(g.shape[1]):
-                target[p] = own[p] - reduced[9, p] * fourth[p]
-
-
-@subroutine
-def _settle_fourth(g: Array, lower: Value, r: Array, amounts: Array) -> None:
-    """Store the fourth amount, given the others' when it is free, and take its part out of r."""
-    for p in range(amounts.shape[1]):
-        left = r[3, p] - g[6, p] * amounts[0, p] - g[7, p] * amounts[1, p] - g[8, p] * amounts[2, p]
-        amounts[3, p] = max(left / g[9, p], lower)
-    for i in range(3):
-        own, fourth = r[i], g[6 + i]
-        for p in range(amounts.shape[1]):
-            own[p] -= fourth[p] * amounts[3, p]
+    (g00, g01, g11), (g02, g12, g22), (r0, r1, r2) = upper, third, r
+    inverse = ONE / g22
+    s0, s1 = g02 * inverse, g12 * inverse
+    a0, a1 = _pair(g00 - s0 * g02, g01 - s0 * g12, g11 - s1 * g12, r0 - s0 * r2, r1 - s1 * r2, lower)
+    a2 = maximum(r2 * inverse - s0 * a0 - s1 * a1, lower[2])
+    a0, a1 = _pair(g00, g01, g11, r0 - g02 * a2, r1 - g12 * a2, lower)
+    return a0, a1, a2
 
 
 @subroutine
 def _pair(
-    g00: Value, g01: Value, g11: Value, r0: Value, r1: Value, lower: tuple[Value, ...]
-) -> tuple[Value, Value]:
+    g00: Lanes, g01: Lanes, g11: Lanes, r0: Lanes, r1: Lanes, lower: tuple[Value, ...]
+) -> tuple[Lanes, Lanes]:
     inverse = ONE / g11
     share = g01 * inverse
-    a0 = max((r0 - share * r1) / (g00 - share * g01), lower[0])
-    a1 = max((r1 - g01 * a0) * inverse, lower[1])
-    return max((r0 - g01 * a1) / g00, lower[0]), a1
+    a0 = maximum((r0 - share * r1) / (g00 - share * g01), lower[0])
+    a1 = maximum((r1 - g01 * a0) * inverse, lower[1])
+    return maximum((r0 - g01 * a1) / g00, lower[0]), a1

@@ -145,6 +145,11 @@ def _unary(name: str) -> Callable[[Lanes], Lanes]:
     return _intrinsic(lambda _, lanes: (lanes(lanes), build))
 
 
+@_intrinsic
+def zeros_like(_: Any, lanes: Any) -> Any:
+    return lanes(lanes), lambda _, __, ___, arguments: arguments[0].type(None)
+
+
 root, magnitude = _unary("sqrt"), _unary("fabs")
 
 

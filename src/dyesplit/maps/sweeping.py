@@ -12,7 +12,17 @@ import numpy as np
 
 from dyesplit.kernels import subroutine
 from dyesplit.maps.algebra import ONE, aligned_rows
-from dyesplit.maps.lanes import LANES, all_zero, is_above, lanes_in, load, magnitude, maximum, store
+from dyesplit.maps.lanes import (
+    LANES,
+    all_zero,
+    is_above,
+    lanes_in,
+    load,
+    magnitude,
+    maximum,
+    store,
+    zeros_like,
+)
 from dyesplit.vocabulary import Array
 
 _MOST_SWEEPS = 10_000  # only rounding could keep a pixel going so long, at the minimum
@@ -52,7 +62,7 @@ def sweep(
     """
     starts, bands, values, residual, weights, reach = sweeps
     for p in range(0, amounts.shape[1], lanes_in(amounts)):
-        zeros = least_step = is_above(load(signal, (0, p)), np.inf)
+        zeros = least_step = zeros_like(load(signal, (0, p)))
         for b in range(len(signal)):
             least_step = maximum(least_step, _SETTLED * magnitude(load(signal, (b, p))))
             store(residual, (b, 0), load(signal, (b, p)))

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
     lower: Array  # (K,) 0, or minus infinity for a signed component
     to_units: Array  # (K,) turns amounts of these spectra into amounts of the model's
     stepped: Array  # (S,) see plan_descent
-    steps: Array  # (S, MOST_COMPONENTS)
+    steps: Array  # (S, K)
     rounding: float
     is_density: bool
     bounded: bool  # whether any component is
