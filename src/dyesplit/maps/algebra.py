@@ -19,10 +19,8 @@ Value: TypeAlias = Any  # one float32 or float64
 # Pixels that go through the kernel together: enough to dwarf the cost of starting a loop. With an odd number
 # of lanes in a row, a column's values do not compete for the same cache sets.
 GROUP, HALF_GROUP, QUARTER_GROUP = 31 * LANES, 15 * LANES, 7 * LANES
-VECTOR = 64  # pixels that an unrolled SIMD loop takes at once
 # A plain number would turn float32 arithmetic into float64.
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
-FOUR = np.dtype([("values", np.float32, 4)])  # is copied in one instruction
 
 LINE = LINE_BYTES // 4  # float32 values in a cache line
 

@@ -24,6 +24,7 @@ Lanes: TypeAlias = Any
 LINE_BYTES = 64  # of a cache line
 _BYTES = 2 * LINE_BYTES  # several registers, so that each sum is several that do not wait for one another
 LANES = _BYTES // 4  # of float32
+SQUARE = 8  # rows and columns that are transposed at once
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
@@ -71,6 +72,7 @@ def _loader(size: int) -> Callable[..., Lanes]:
 
 load = _loader(_BYTES)  # (array, index): the lanes from there on, along the last axis
 load_line = _loader(LINE_BYTES)  # the same, but only a cache line of them
+_load_side = _loader(4 * SQUARE)
 
 
 @_intrinsic
@@ -82,6 +84,53 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
     fits = array.layout == "C" and len(index) == array.ndim and array.dtype == lanes.dtype
     return (types.void(array, index, lanes), build) if fits else None
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Have a cache line on its way before it is loaded."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        line = _pointer(context, builder, signature, arguments, _LanesType(array.dtype, LINE_BYTES))
+        for_reading, in_every_cache, is_data = map(ir.IntType(32), (0, 3, 1))
+        values = [builder.bitcast(line, cgutils.voidptr_t), for_reading, in_every_cache, is_data]
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), values)
+
+    return types.void(array, index), build
+
+
+@_intrinsic
+def _transposed(_: Any, rows: Any) -> Any:
+    """Of a square, given as a tuple of lanes."""
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        lines, side = cgutils.unpack_tuple(builder, arguments[0]), len(rows)
+        mask = ir.VectorType(ir.IntType(32), side)
+        for size in (2**power for power in range(side.bit_length() - 1)):  # swap the corners of each square
+            left = [at - size + side if at & size else at for at in range(side)]
+            halves = mask(left), mask([at + size for at in left])
+            pairs = [(lines[at & ~size], lines[at | size], halves[bool(at & size)]) for at in range(side)]
+            lines = [builder.shuffle_vector(*pair) for pair in pairs]
+        return context.make_tuple(builder, rows, lines)
+
+    return rows(rows), build
+
+
+@subroutine
+def transpose(source: Array, target: Array, height: int, width: int) -> None:
+    """Store the transpose of a float32 matrix's first rows and columns, in whole squares of side SQUARE."""
+    for y in range(0, height, SQUARE):
+        for x in range(0, width, SQUARE):
+            columns = _transposed(_four_rows(source, y, x) + _four_rows(source, y + 4, x))
+            for n in range(SQUARE):
+                store(target, (x + n, y), columns[n])
+
+
+@subroutine
+def _four_rows(matrix: Array, y: int, x: int) -> tuple[Lanes, ...]:
+    first, second = _load_side(matrix, (y, x)), _load_side(matrix, (y + 1, x))
+    return first, second, _load_side(matrix, (y + 2, x)), _load_side(matrix, (y + 3, x))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:

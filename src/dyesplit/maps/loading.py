@@ -11,17 +11,17 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from dyesplit.kernels import kernel, kernel_of_subroutines
-from dyesplit.maps.algebra import FOUR, GROUP, LINE, VECTOR, aligned_rows
+from dyesplit.kernels import kernel_of_subroutines
+from dyesplit.maps.algebra import GROUP, LINE, aligned_rows
+from dyesplit.maps.lanes import LANES, SQUARE, transpose
 from dyesplit.vocabulary import Array
 
 _BLOCK_VALUES = 2**19  # stays in cache, yet dwarfs the cost of a call from Python
 _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved values
-_OVERRUN = 3  # four columns at a time go this far past the last
 
 
 def block_pixels(n_bands: int) -> int:
-    return _BLOCK_VALUES // (n_bands + _OVERRUN)
+    return _BLOCK_VALUES // max(n_bands, SQUARE)
 
 
 def split(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array]]:
@@ -74,14 +74,11 @@ class Loader:
     def __init__(self, pixels: Array, size: int) -> None:
         n_bands = len(pixels)
         # The last group may overhang. An odd number of cache lines keeps the rows in different cache sets.
-        width = math.ceil((size + GROUP) / VECTOR) * VECTOR + LINE
+        width = math.ceil((size + GROUP) / LANES) * LANES + LINE
         self._bands_last = n_bands >= _MANY_BANDS and abs(pixels.strides[0]) < abs(pixels.strides[-1])
-        self._block = aligned_rows(n_bands + _OVERRUN * self._bands_last, width, np.float32)
+        self._block = aligned_rows(n_bands + -n_bands % SQUARE * self._bands_last, width, np.float32)
         if self._bands_last:
             self._interleaved = aligned_rows(width, n_bands, np.float32)
-            strides = self._interleaved.strides[0], FOUR.itemsize
-            self._fours = np.ndarray((width - 1, math.ceil(n_bands / 4)), FOUR, self._interleaved, 0, strides)
-            self._buffer = aligned_rows(1, 4 * VECTOR, np.float32)[0]
 
     def load(self, part: Array) -> Array:
         """The block, whose first columns now hold this part."""
@@ -89,22 +86,10 @@ class Loader:
             _copy_as_floats(part, self._block)
         else:
             _cast(part, self._interleaved.T)
-            _transpose(self._fours, part[0].size, self._buffer.view(FOUR), self._buffer, self._block)
+            _transpose(self._interleaved, part[0].size, self._block)
         return self._block
 
 
-@kernel
-def _transpose(fours: Array, count: int, buffer: Array, values: Array, block: Array) -> None:
-    """Copy records of four bands into a buffer, and split its values: LLVM vectorises only a fixed stride."""
-    for first in range(0, count, VECTOR):
-        for n in range(fours.shape[1]):
-            for p in range(len(buffer)):
-                buffer[p] = fours[
-                    np.uintp(first + p), n
-                ]  # an unsigned index needs no check for being negative
-            # Without the `min`, LLVM tests all bands' rows for overlap at once, and then does not vectorise.
-            b = min(4 * n, len(block) - 4)
-            for p in range(len(buffer)):
-                at = np.uintp(first + p)
-                four = values[4 * p], values[4 * p + 1], values[4 * p + 2], values[4 * p + 3]
-                block[b, at], block[b + 1, at], block[b + 2, at], block[b + 3, at] = four
+@kernel_of_subroutines
+def _transpose(interleaved: Array, count: int, block: Array) -> None:
+    transpose(interleaved, block, count, interleaved.shape[1])
