@@ -118,7 +118,7 @@ def main():
     rows = []
     for title, maker, size, modality in cases:
         tenth = size // 10 if maker is make_tiles else round(size / 10**0.5)
-        run_case(arguments.folder, maker, tenth, modality)  # compiles the kernels, if need be
+        run_case(arguments.folder, maker, tenth // 4, modality)  # compiles the kernels, if need be
         small, large = (run_case(arguments.folder, maker, each, modality) for each in (tenth, size))
         large["Command / tenth's"] = large["Command, s"] / small["Command, s"]
         for each, row in ((tenth, small), (size, large)):
