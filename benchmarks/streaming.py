@@ -50,6 +50,7 @@ def make_cube(path, side):
 
 def make_slide(path, side):
     """RGB in JPEG tiles with a pyramid, as a scanner writes it, and tissue everywhere."""
+    import numpy as np
     import tifffile
 
     from dyesplit import simulate
@@ -58,10 +59,10 @@ def make_slide(path, side):
     shrinks = [shrink for shrink in (1, 4, 16) if side // shrink >= TILE]
     with tifffile.TiffWriter(path, bigtiff=True) as file:
         for shrink in shrinks:
-            field = colour[::shrink, ::shrink]
-            places = [range(start, start + TILE) for start in range(0, side // shrink, TILE)]
+            field = np.tile(colour[::shrink, ::shrink], (shrink, shrink, 1))
+            starts = [start % SCENE for start in range(0, side // shrink, TILE)]
             file.write(
-                (field.take(y, 0, mode="wrap").take(x, 1, mode="wrap") for y, x in product(places, places)),
+                (field[y : y + TILE, x : x + TILE] for y, x in product(starts, starts)),
                 shape=(side // shrink, side // shrink, 3),
                 dtype="uint8",
                 tile=(TILE, TILE),
@@ -118,7 +119,7 @@ def main():
     rows = []
     for title, maker, size, modality in cases:
         tenth = size // 10 if maker is make_tiles else round(size / 10**0.5)
-        run_case(arguments.folder, maker, tenth // 4, modality)  # compiles the kernels, if need be
+        run_case(arguments.folder, maker, tenth, modality)  # compiles the kernels, if need be
         small, large = (run_case(arguments.folder, maker, each, modality) for each in (tenth, size))
         large["Command / tenth's"] = large["Command, s"] / small["Command, s"]
         for each, row in ((tenth, small), (size, large)):
