@@ -31,6 +31,7 @@ PARTS: dict[str, dict[str, float]] = {
     "no negative amounts": {"negative_weight": 0, "overdraft_weight": 0},
     "room for colocalisation": {"colocalisation_price": 1e3, "together_odds": 0},
     "room for varying colour": {"shift_nm": 0, "band_variation": 0, "most_variation": 1e-4},
+    "the image's purity": {"purity_power": 0, "purity_worth": 0, "leap_worth": 0},
     "the price of a shade": {"twin_price": 0},
     "any colour that is left": {"remaining_worth": 0},
     "templates": {"free_odds": 1e6},

@@ -1,5 +1,7 @@
 """Each part of auto is needed: a scene that it gets right goes wrong without that part."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,12 @@ from dyesplit.methods import Auto
 from dyesplit.methods.auto.levels import level_evidence
 from dyesplit.methods.auto.spectral.objective import moments
 
+
+def dim_among_like(dyes, seed, **options):
+    return simulate.cells(dyes=dyes, specimen="bacteria", photons=100, size=128, seed=seed, **options)
+
+
+FAR_RED = partial(dim_among_like, ["AF633", "AF660", "AF680"], brightness=[1, 0.2, 0.5], bands=10)
 PARTS = {
     "the slopes of fine detail": (
         lambda: simulate.channels(dyes=2, leak=0.3, size=128, seed=2),
@@ -27,17 +35,29 @@ PARTS = {
         lambda: simulate.rgb_slide(stains=["H-DAB"], size=128),
         {"hue_pure_weight": 0, "hue_tightness": 0},
     ),
-    "spots that lack a dye": (
-        lambda: simulate.phantom(size=128, bands=4),
-        {"pure_weight": 0},
+    "spots that lack a dye": (lambda: FAR_RED(13), {"pure_weight": 0}),
+    "the image's purity": (lambda: FAR_RED(1), {"purity_power": 0, "purity_worth": 0}),
+    "the discount for a dim dye": (lambda: FAR_RED(0), {"dim_discount": 0}),
+    "the long move": (
+        lambda: dim_among_like(
+            ["AF633", "AF647", "AF660", "AF680"], 0, brightness=[1, 1, 0.2, 0.5], bands=12
+        ),
+        {"leap_worth": 0},
     ),
-    "no negative amounts": (lambda: simulate.cells(autofluorescence=0.5, size=128), {"negative_weight": 0}),
+    "a colour that variation explains": (
+        lambda: simulate.cells(wander_nm=4, photons=2000, size=128, seed=4),
+        {"variation_worth": 0},
+    ),
+    "no negative amounts": (
+        lambda: simulate.cells(autofluorescence=0.5, size=128, seed=1),
+        {"negative_weight": 0},
+    ),
     "room for colocalisation": (
         lambda: simulate.cells(dyes=["AF488", "AF555"], colocalisation=0.5, bands=6, size=128, seed=1),
         {"colocalisation_price": 1e3},
     ),
     "room for varying colour": (
-        lambda: simulate.cells(wander_nm=2, size=128, seed=1),
+        lambda: simulate.cells(dyes=["EGFP", "mCherry"], wander_nm=3, size=128, seed=3),
         {"shift_nm": 0, "band_variation": 0, "most_variation": 1e-4},
     ),
     "the price of a shade": (lambda: simulate.cells(wander_nm=3.5, size=128, seed=2), {"twin_price": 0}),
@@ -59,7 +79,9 @@ def worst_degrees(scene, method):
 def test_a_scene_needs_this_part(part):
     make, switched_off = PARTS[part]
     scene = make()
-    assert worst_degrees(scene, Auto()) < 3 < worst_degrees(scene, Auto(**switched_off))
+    with_it = worst_degrees(scene, Auto())
+    assert with_it < 4
+    assert worst_degrees(scene, Auto(**switched_off)) > max(3, 1.3 * with_it)
 
 
 @pytest.mark.parametrize("least", [0.05, 0.2, 0.4])

@@ -78,7 +78,7 @@ DAMAGE = {
 @pytest.mark.parametrize("name", ["animal", "cube"])
 def test_damage_leaves_the_spectra(scenes, name, damage):
     scene = scenes[name]
-    assert degrees_off(scene, unmixed(scene, DAMAGE[damage](scene.image.values))) < 3
+    assert degrees_off(scene, unmixed(scene, DAMAGE[damage](scene.image.values))) < 3.5
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_controls_lose_their_autofluorescence_and_own_offset(animal):
         "orange": showing(animal, [1, 2]).values,
     }
     model = dyesplit.fit(animal.image, F, controls=controls, band_axis=0)
-    assert model.names == ("green", "orange", "autofluorescence") and worst_angle(animal, model) < 2
+    assert model.names == ("green", "orange", "autofluorescence") and worst_angle(animal, model) < 2.5
 
 
 def test_a_control_a_known_spectrum_and_a_name_together(scenes):

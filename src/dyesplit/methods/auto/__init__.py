@@ -41,8 +41,12 @@ class Auto(Settings, Method):
         How many times more a background's colour varies.
     baseline_error, offset_error, extra_noise : float
         Allowances for a wrong zero level, and for noise past the photons'.
+    baseline_slack, stain_baseline_slack : float
+        How many more times that variance a colour must pass, to count as a further component.
     detail_weight, pure_weight, negative_weight, span_weight : float
         Nats for independent detail, for spots that lack a dye, against negative amounts, and for the fit.
+    purity_power, purity_worth, leap_worth : float
+        Where dyes are often alone: how much more that counts, and nats for a purer fit and for a long move.
     detail_snr, precision_power : float
         The least contrast of a window that counts, and the favour for clean ones.
     colocalisation_price, exclusion_price, tightness : float
@@ -55,6 +59,8 @@ class Auto(Settings, Method):
         Nats for unexplained spots, for negative ones, for any colour left, and for a fit's inner conflict.
     component_price, last_band_price, unasked_price, absent_price, twin_price : float
         Nats for a component, using the last band, a dye not asked for, a named one's absence, and a shade.
+    dim_discount, variation_worth : float
+        Nats off the price of a dim dye, and off that of a colour which the dyes' variation may explain.
     faint_share, shape_weight : float
         What is too faint to be a dye, and the say of a spectrum's shape.
     reliable_chance, reliable_risk : float
@@ -66,6 +72,8 @@ class Auto(Settings, Method):
     stain_exclusion_price, stain_faint_share, stain_tightness, stain_least_signal, stain_absent_price : float
         Their namesakes' values for stains.
     stain_unasked_price, stain_unexplained_worth, stain_remaining_worth : float
+        Their namesakes' values for stains.
+    stain_baseline_error, stain_detail_weight, stain_leap_worth, stain_dim_discount : float
         Their namesakes' values for stains.
     hue_spread, white_error, linear_variation : float
         In RGB: how far a stain's hue and the white level may be off, and the scatter that halves trust.

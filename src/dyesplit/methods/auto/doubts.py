@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from dyesplit.methods.interface import Doubt, Problem
 from dyesplit.vocabulary import Array
 
@@ -16,12 +18,12 @@ def remedy_for(problem: Problem) -> str:
     return CONTROL if problem.dyes else f"name the dyes (--dyes), or {CONTROL}"
 
 
-def absent(doubt: Doubt, is_sure: object) -> Doubt:
+def absent(bands: int, is_sure: bool) -> Doubt:
     """For a dye that was asked for and not found."""
     if is_sure:
-        return Doubt(doubt.rivals[:0], reliable=True, reason="{name} is not in this image")
+        return Doubt(np.zeros((0, bands)), reliable=True, reason="{name} is not in this image")
     reason = "{name} was not found, but may be hidden by the others: add a control for it"
-    return Doubt(doubt.rivals[:0], reliable=False, reason=reason)
+    return Doubt(np.zeros((0, bands)), reliable=False, reason=reason)
 
 
 def contradicted(seen: Array, degrees: float) -> Doubt:

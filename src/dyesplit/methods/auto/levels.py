@@ -19,36 +19,34 @@ def level_evidence(ratio: Array, spread: Array, weight: Array, pure: Array, tigh
 
     `ratio` (target, spot) is of target to source, and `spread` its variance.
     """
-    found = np.zeros((2, len(ratio), len(MOVES)), np.float32)
-    _levels(
-        np.ascontiguousarray(ratio), np.ascontiguousarray(spread), weight, pure, np.float32(tightness), *found
-    )
-    return found
+    sums = np.empty((len(ratio), 3, len(MOVES)), np.float32)
+    for ratios, spreads, each in zip(ratio, spread, sums, strict=True):
+        sum_levels(np.ascontiguousarray(ratios), np.ascontiguousarray(spreads), weight, each)
+    return np.array([pure[:, None] * sums[:, 0] - tightness * sums[:, 1], -sums[:, 2]])
 
 
 @kernel
-def _levels(
-    ratio: Array, spread: Array, weight: Array, pure: Array, tight: np.float32, alone: Array, positive: Array
-) -> None:
-    """From each spot's ratio of target to source, and its variance.
+def sum_levels(ratio: Array, spread: Array, weight: Array, sums: Array) -> float:
+    """From each spot's ratio of a target to a source, and its variance.
 
-    `alone` rewards a move that leaves no target in many spots, and little in the rest. `positive` is minus
-    the share of spots that it leaves clearly negative.
+    `sums` (3, move) gets a reward for the spots that each move leaves with no target, how much it leaves
+    in the rest, and the share that it leaves clearly negative. Returns the reward if all had none.
     """
-    targets, count = ratio.shape
+    count, most = len(ratio), _ZERO
     sharpness, reward = np.empty(count, np.float32), np.empty(count, np.float32)
-    for target in range(targets):
-        ratios = ratio[target]
+    for at in range(count):
+        sharpness[at] = _ONE / np.sqrt(spread[at] + np.float32(1e-5))
+        reward[at] = weight[at] * _LN_10 * fast_log10(_ONE + np.float32(0.1) * sharpness[at])
+        most += reward[at]
+    for step in range(len(MOVES)):
+        move, alone, slack, negative = MOVES[step], _ZERO, _ZERO, _ZERO
         for at in range(count):
-            sharpness[at] = _ONE / np.sqrt(spread[target, at] + np.float32(1e-5))
-            reward[at] = pure[target] * _LN_10 * fast_log10(_ONE + np.float32(0.1) * sharpness[at])
-        for step in range(len(MOVES)):
-            move, gain, loss = MOVES[step], _ZERO, _ZERO
-            for at in range(count):
-                left = ratios[at] - move
-                deviations = left * sharpness[at]
-                near = _ONE / (_ONE + np.float32(0.25) * deviations * deviations)
-                above, below = max(left, _ZERO), min(deviations + _ONE, _ZERO)
-                gain += weight[at] * (reward[at] * near * near - tight * above / (_ONE + above))
-                loss += weight[at] * below * below / (below * below + np.float32(9))
-            alone[target, step], positive[target, step] = gain, -loss
+            left = ratio[at] - move
+            deviations = left * sharpness[at]
+            near = _ONE / (_ONE + np.float32(0.25) * deviations * deviations)
+            above, below = max(left, _ZERO), min(deviations + _ONE, _ZERO)
+            alone += reward[at] * near * near
+            slack += weight[at] * above / (_ONE + above)
+            negative += weight[at] * below * below / (below * below + np.float32(9))
+        sums[0, step], sums[1, step], sums[2, step] = alone, slack, negative
+    return float(most)

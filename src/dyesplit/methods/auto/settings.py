@@ -27,8 +27,9 @@ class Settings:
     band_variation: float = 0.02
     colour_variation: float = 0.005
     background_variation: float = 4.0
-    baseline_error: float = 0.0015
-    offset_error: float = 0.3
+    baseline_error: float = 0.0005
+    offset_error: float = 0.15
+    baseline_slack: float = 8.0
     extra_noise: float = 3.0
 
     # The evidence on each spectrum
@@ -38,7 +39,9 @@ class Settings:
     colocalisation_price: float = 2.2
     exclusion_price: float = 50.0
     pure_weight: float = 16.0
+    purity_power: float = 2.5
     tightness: float = 4.0
+    leap_worth: float = 4.0
     negative_weight: float = 450.0
     span_weight: float = 300.0
     steps: int = 4
@@ -61,14 +64,17 @@ class Settings:
     negative_worth: float = 3.5
     remaining_worth: float = 7.5
     tension_worth: float = 1.4
+    purity_worth: float = 6.0
     component_price: float = 5.5
     unasked_price: float = 3.0
     absent_price: float = 3.0
-    twin_price: float = 9.5
+    twin_price: float = 7.0
+    dim_discount: float = 5.0
+    variation_worth: float = 1.5
     shape_weight: float = 1.3
 
     # The verdict
-    reliable_chance: float = 0.25
+    reliable_chance: float = 0.2
 
     # Ordinary channels
     neighbour_leak_chance: float = 0.3
@@ -77,11 +83,16 @@ class Settings:
     mean_leak: float = 0.25
     reliable_risk: float = 0.09
     slope_weight: float = 15.0
-    together_odds: float = 0.15
+    together_odds: float = 0.22
     overdraft_weight: float = 100.0
 
     # Stains in many bands
-    stain_exclusion_price: float = 1.5
+    stain_baseline_error: float = 0.0045
+    stain_baseline_slack: float = 0.0
+    stain_detail_weight: float = 68.0
+    stain_exclusion_price: float = 3.0
+    stain_leap_worth: float = 0.0
+    stain_dim_discount: float = 0.0
     stain_faint_share: float = 0.12
     stain_tightness: float = 8.0
     stain_least_signal: float = 0.003

@@ -52,7 +52,7 @@ def from_channels(
             each = replace(each, rivals=each.rivals @ np.eye(len(names))[rows], other=other)
             if is_faint:
                 each = replace(each, reliable=False, reason=_UNDER_GLOW, other=None)
-            found[row] = each if present[row] else absent(each, each.reliable)
+            found[row] = each if present[row] else absent(len(names), bool(each.reliable))
         return found
 
     # Together the backgrounds predict the glow. Their maps are its coordinates, and may be negative.

@@ -45,17 +45,22 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
     )
     known /= known.diagonal()[:, None]
     nm = _channel_wavelengths(problem, names)
-    chance, most = _leak_chances(nm, count, settings)[..., None], _most_leaks(names, nm)
+    (to_red, to_blue), most = _leak_chances(nm, count, settings), _most_leaks(names, nm)
     mean = settings.mean_leak * min(1, (3 / count) ** 0.5)
-    if_none = (1 - chance) * SPACING * np.exp(-((LEAKS / NO_LEAK) ** 2) / 2) / (2.5 * NO_LEAK)
-    if_some = chance * SPACING * np.exp(-LEAKS.clip(0) / mean) / mean * (LEAKS > 0)
+    if_none = SPACING * np.exp(-((LEAKS / NO_LEAK) ** 2) / 2) / (2.5 * NO_LEAK)
+    if_some = SPACING * np.exp(-LEAKS.clip(0) / mean) / mean * (LEAKS > 0)
     is_allowed = LEAKS * unit[..., None] <= most[..., None]
-    # With no evidence either way a channel is left alone, however likely a leak may be.
-    least_odds = np.maximum(LEAST_ODDS, 1.5 * if_some.sum(axis=-1) / if_none.sum(axis=-1))
 
     for _ in range(STEPS):
-        likelihood = _likelihoods(separated, unit, settings)
+        likelihood, slopes = _likelihoods(separated, unit, settings)
         none, some = likelihood * if_none + 1e-300, likelihood * if_some
+        if nm is None:
+            chance = _in_likely_order(to_red, to_blue, none.sum(axis=-1), some.sum(axis=-1))
+        else:
+            chance = np.where(nm > nm[:, None], to_red, to_blue)
+        none, some = none * (1 - chance[..., None]), some * chance[..., None]
+        # With no evidence either way a channel is left alone, however likely a leak may be.
+        least_odds = np.maximum(LEAST_ODDS, 1.5 * chance / (1 - chance) * if_some.sum() / if_none.sum())
         is_leak = np.vecdot(some, is_allowed) > least_odds * none.sum(axis=-1)
         # Once there is a leak, the prior's taste for small ones should not bias its size.
         weight = np.where(is_leak[..., None], some * is_allowed * np.exp(LEAKS.clip(0, 1) / mean / 2), none)
@@ -74,14 +79,18 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
     wrong = posterior / posterior.sum(axis=-1, keepdims=True) * (np.abs(LEAKS - size[..., None]) > HARMFUL)
     risk = wrong.sum(axis=-1) * ~is_own
     rival = np.where(is_own, 1, unit * (wrong @ LEAKS.clip(0)) / (risk + 1e-30))
+    # A clear slope that was put down to the dyes' lying together leaves a leak as likely as it ever was.
+    is_left = ~is_leak & (slopes > size + HARMFUL) & (slopes * unit <= most) & ~is_own & (risk < chance)
+    risk, rival = np.where(is_left, chance, risk), np.where(is_left, slopes * unit, rival)
     risk *= ~is_known | (risk > CONTRADICTED)
     return Leaks(separated, table, risk, rival, rival > most)
 
 
-def _likelihoods(separated: Separated, unit: Array, settings: Settings) -> Array:
-    """(source, target, leak), with 1 for the likeliest leak of each pair."""
-    nats = np.array([separated.log_likelihoods(source, each, settings) for source, each in enumerate(unit)])
-    return np.asarray(np.exp(nats - nats.max(axis=-1, keepdims=True)))
+def _likelihoods(separated: Separated, unit: Array, settings: Settings) -> tuple[Array, Array]:
+    """(source, target, leak), with 1 for the likeliest leak of each pair, and the (source, target) slopes."""
+    found = (separated.evidence(source, each, settings) for source, each in enumerate(unit))
+    nats, slopes = map(np.array, zip(*found, strict=True))
+    return np.exp(nats - nats.max(axis=-1, keepdims=True)), slopes
 
 
 def _invertible(table: Array) -> Array:
@@ -99,16 +108,25 @@ def _channel_wavelengths(problem: Problem, names: Sequence[str | None]) -> Array
     return np.array([dye.peak_nm for dye in dyes]) if len(dyes) == len(names) else None
 
 
-def _leak_chances(nm: Array | None, count: int, settings: Settings) -> Array:
-    """Neighbouring channels leak most often, and emission has its long tail to the red."""
+def _leak_chances(nm: Array | None, count: int, settings: Settings) -> tuple[Array, Array]:
+    """(source, target), if the target is the redder and if not. Emission has its long tail to the red."""
     rank = np.arange(count) if nm is None else nm.argsort().argsort()
     is_neighbour = np.abs(rank - rank[:, None]) <= 1
     chance = np.where(
         is_neighbour, settings.neighbour_leak_chance, settings.distant_leak_chance * min(1, 3 / count)
     )
-    if nm is not None:
-        chance = chance * np.where(nm > nm[:, None], settings.redward_odds, settings.redward_odds**-1.7)
-    return np.asarray(chance.clip(0, 0.9))
+    return (chance * settings.redward_odds).clip(0, 0.9), chance * settings.redward_odds**-1.7
+
+
+def _in_likely_order(to_red: Array, to_blue: Array, none: Array, some: Array) -> Array:
+    """The chance of each leak, given the likelihoods of `none` and of `some` in the other direction.
+
+    A leak one way suggests that its target is the redder, which makes one back less likely.
+    """
+    if_red = (1 - to_red) * (to_blue * some + (1 - to_blue) * none).T
+    if_blue = (1 - to_blue) * (to_red * some + (1 - to_red) * none).T
+    odds = if_red * to_red / (1 - to_red) + if_blue * to_blue / (1 - to_blue)
+    return np.asarray(odds / (odds + if_red + if_blue))
 
 
 def _most_leaks(names: Sequence[str | None], nm: Array | None) -> Array:

@@ -30,6 +30,8 @@ MOST_WINDOWS, DRAWN, MOST_SPOTS = 6000, 128, 400
 BEST_SLOPE = 0.012  # no window is taken to fix a slope more closely
 SLOPE_ERROR = 0.4  # of a window, as a share of the target's own detail over the source's
 GROWN = 0.7  # the usual share of a slope's growth to the next scale that it already has
+ZERO_ERROR = 0.0045  # of a channel's zero level, as a share of its peak
+DIPS = 3.0  # the favour for windows in which the source has a dip
 FEW = 4.0  # windows that have half the say of many
 
 
@@ -77,17 +79,35 @@ class Separated:
         """(channel,): the deviations by which each dye's clearest spots stand above zero."""
         return near_top(self.amounts / np.sqrt(self.variance + np.float32(1e-30)))
 
-    def log_likelihoods(self, source: int, unit: Array, settings: Settings) -> Array:
-        """(target, leak): of each of LEAKS, times each target's `unit`."""
-        unit = unit[:, None]
-        return self._of_detail(source, unit, settings) + self._of_levels(source, unit, settings)
+    def evidence(self, source: int, unit: Array, settings: Settings) -> tuple[Array, Array]:
+        """The (target, leak) log likelihood of each of LEAKS, and the slope that each target surely has.
 
-    def _of_detail(self, source: int, unit: Array, settings: Settings) -> Array:
-        scale, at = self._clear_windows(source)
+        Both are in each target's `unit`.
+        """
+        unit = unit[:, None]
+        of_levels, (scale, at) = self._of_levels(source, unit, settings), self._clear_windows(source)
         if not len(at):
-            return np.zeros((len(unit), len(LEAKS)))
+            return of_levels, np.zeros(len(unit))
         slope, variance, weight = self._slopes(source, scale, at, unit)
         worth = weight.sum(axis=1) ** 2 / np.vecdot(weight, weight) / self.channels.overlap
+        # A dye that pushes another out hides its leak under a negative slope, though less so in its dips.
+        values, power, _ = self._scales[scale]
+        in_dips = weight * np.exp(DIPS * values[source, at].mean(axis=1) / np.sqrt(power[source, at]))
+        usual = np.maximum(_usual(slope, weight), _usual(slope, in_dips))
+        error = 2 * SLOPE_ERROR * np.sqrt(np.vecdot(weight, variance) / weight.sum(axis=1) / worth)
+        of_detail = self._of_detail(source, scale, unit, (slope, variance, weight), worth, settings)
+        return of_levels + of_detail, usual - error
+
+    def _of_detail(
+        self,
+        source: int,
+        scale: int,
+        unit: Array,
+        slopes: tuple[Array, Array, Array],
+        worth: Array,
+        settings: Settings,
+    ) -> Array:
+        slope, variance, weight = slopes
         fits = np.empty((len(unit), len(SCATTERS), len(LEAKS)), np.float32)
         _fits(slope, variance, weight, fits)
         say = settings.slope_weight * worth / (worth + FEW)
@@ -128,7 +148,7 @@ class Separated:
         own = self.amounts[source]
         at = np.flatnonzero((own > self.peaks[source] / 4) & (own**2 > 36 * self.variance[source]))
         at = at[:: 1 + len(at) // MOST_SPOTS]
-        offset = self.unmixing**2 @ (settings.baseline_error * 3 * self.peaks) ** 2
+        offset = self.unmixing**2 @ (ZERO_ERROR * self.peaks) ** 2
         ratio = (self.amounts.take(at, axis=1) / own[at] + self.table[source, :, None]) / unit
         variance = (self.variance.take(at, axis=1) + offset[:, None]) / (own[at] * unit) ** 2 + 0.02**2
         negative = np.empty((len(unit), len(LEAKS)), np.float32)

@@ -125,7 +125,7 @@ def _doubt(best: Reading, rows: Sequence[int], row: int, is_there: bool, shared:
         reason = "{name} is in so few places that it may or may not be there: fit more images together"
         return Doubt(rivals, reliable=False, reason=shared or reason)
     if not is_there:
-        return absent(Doubt(rivals), shared is None and fit.presence[other] > PRESENT)
+        return absent(3, shared is None and fit.presence[other] > PRESENT)
     if shared:
         return Doubt(rivals, reliable=False, reason=shared)
     if fit.strangeness[row] > STRANGE:

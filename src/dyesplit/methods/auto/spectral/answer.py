@@ -63,21 +63,21 @@ def from_explanation(
         spectra = np.vstack([spectra, usual[-1] * has_room])
 
     def doubts() -> list[Doubt]:
-        found = doubts_of(fitter, best, others)
+        found, bands = doubts_of(fitter, best, others), spectra.shape[1]
         is_settled = all(each.reliable is not False for each in found)
         found = [
             replace(each, other=kept.index(each.other)) if each.other in kept else replace(each, other=None)
             for each in (found[row] for row in kept)
         ]
         found = [
-            each if there else absent(each, name and each.reliable)
+            each if there else absent(bands, bool(name and each.reliable))
             for each, there, name in zip(found, present, names, strict=True)
         ]
         for hidden, rows in hosts.items():
             for row in rows:
                 found[row] = replace(found[row], reliable=False, other=hidden, reason=_MAY_HOLD)
         missing_rows = range(len(kept), len(spectra))
-        return found + [absent(Doubt(spectra[:0]), is_settled and row not in hosts) for row in missing_rows]
+        return found + [absent(bands, is_settled and row not in hosts) for row in missing_rows]
 
     return Separation(
         spectra,

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.methods.auto.doubts import PRESENT
 from dyesplit.methods.auto.levels import MOVES
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.auto.spectral.evidence import Evidence
 from dyesplit.methods.auto.spectral.misfit import Misfit, misfit
-from dyesplit.methods.auto.spectral.objective import log_likelihoods, moments
+from dyesplit.methods.auto.spectral.objective import Support, moments, support_for
 from dyesplit.methods.auto.spectral.prior import Comparison, Prior
 from dyesplit.methods.auto.spectral.roles import Casting, Role, Roles, entries_in_question
 from dyesplit.methods.auto.spectral.shades import Shades, find_shades
@@ -24,7 +26,10 @@ WIDEST, NARROWEST = 0.3, 0.08  # the usual size of a move, in the first step and
 MOST_EXTRA_STEPS = 8
 PLAIN_INDEPENDENCE = 0.004  # more than the weakest direction gets from a dye's variation
 ZERO_ERROR = 0.003  # of its peak, by which a spectrum may seem to dip below zero
-SETTLED_DEGREES = 0.45
+SETTLED_DEGREES, SMALL_DEGREES = 0.45, 4.0  # of a step
+CLOSE_DEGREES = 1.5  # within which two fits would end alike
+SUREST_SHADE = 0.98  # no chance counts as higher, so that the price of a shade has a limit
+DIM = 10.0  # deviations, at which a dye gets half the discount
 LONGEST_MOVE = 0.3
 DAMPING = 0.8  # all spectra move at once, and two moves can mend the same fault
 
@@ -37,9 +42,11 @@ class Explanation(NamedTuple):
     misfit: Misfit
     shades: Shades
     cost: float
-    tension: float  # nats by which evidence and prior are both short of their best
+    shade_cost: float  # the part of it for pairs that may be one dye
+    tension: float  # nats by which evidence and prior are short of their best, less any credit for purity
     shortfalls: Array  # (free component,): nats by which the evidence alone is short of its best
     covariance: Array  # (free component, basis, basis), of each one's move
+    support: Support
     comparison: Comparison | None = None  # of the free spectra with their templates
 
 
@@ -95,63 +102,104 @@ class Fitter:
             )
         return unmixed
 
-    def fit(self, spectra: Array, roles: Sequence[Role] = (), *, is_near: bool = False) -> Explanation:
-        """Improve (component, direction) spectra and choose their roles, in turn."""
+    def fit(
+        self,
+        spectra: Array,
+        roles: Sequence[Role] = (),
+        *,
+        is_near: bool = False,
+        found: Sequence[Explanation] = (),
+    ) -> Explanation:
+        """Improve (component, direction) spectra and choose their roles, in turn.
+
+        A fit that comes close to one of those already `found` would end there, so that one is returned.
+        """
         self.problem.progress("spectra", 0.5)
-        unmixed, settings = self.unmixed(spectra, roles), self.settings
+        unmixed = self.unmixed(spectra, roles)
         if len(spectra) == len(self.known):
-            casting, left = self.roles.cast(np.zeros((0, len(self.prior.roles)))), misfit(unmixed)
-            return Explanation(
-                unmixed,
-                casting,
-                left,
-                find_shades(unmixed, len(spectra)),
-                casting.cost + left.cost,
-                0,
-                np.zeros(0),
-                np.zeros((0, 0, 0)),
-            )
+            return self._with_nothing_free(unmixed)
         # More components take longer to settle. Few, given as long, can drift to a worse answer.
-        steps = settings.steps + min(len(spectra) - len(self.known), MOST_EXTRA_STEPS)
-        for width in np.geomspace(NARROWEST if is_near else WIDEST, NARROWEST, steps).tolist():
-            step = _Step(self, unmixed, width)
+        steps = self.settings.steps + min(len(spectra) - len(self.known), MOST_EXTRA_STEPS)
+        first, casting = NARROWEST if is_near else WIDEST, None
+        for number in range(steps):
+            step = _Step(self, unmixed, first * (NARROWEST / first) ** (number / (steps - 1)), casting)
             moved = self.unmixed(np.vstack([self.known, step.moved()]), step.casting.roles)
+            if same := next((each for each in found if _is_close(moved, each.unmixed)), None):
+                return same
+            degrees = np.degrees(np.arccos(min(np.vecdot(moved.spectra, unmixed.spectra).min(), 1)))
             is_same = np.array_equal([moved.widespread, moved.signed], [unmixed.widespread, unmixed.signed])
-            if is_same and np.vecdot(moved.spectra, unmixed.spectra).min() > np.cos(
-                np.radians(SETTLED_DEGREES)
-            ):
+            if is_same and degrees < SETTLED_DEGREES:
                 break
-            unmixed = moved
-        unmixed, held = step.unmixed, len(self.known)
-        left, shades, twins = misfit(unmixed), find_shades(unmixed, held), np.zeros(unmixed.count)
-        np.add.at(twins, shades.pairs[1], settings.twin_price * shades.chances)
-        cost = (
-            step.casting.cost
-            + left.cost
-            + twins.sum()
-            + settings.tension_worth * np.log1p(step.shortfalls.sum())
-        )
+            # A small move changes neither the roles nor how much colours vary, and both are slow to judge.
+            casting = step.casting if is_same and degrees < SMALL_DEGREES else None
+            unmixed = moved.varying_as(unmixed) if casting else moved
+        return self._scored(step)
+
+    def _with_nothing_free(self, unmixed: Unmixed) -> Explanation:
+        casting, left = self.roles.cast(np.zeros((0, len(self.prior.roles)))), misfit(unmixed)
         return Explanation(
             unmixed,
-            step.casting._replace(each_cost=step.casting.each_cost + twins[held:]),
+            casting,
+            left,
+            find_shades(unmixed, unmixed.count),
+            cost=casting.cost + left.cost,
+            shade_cost=0,
+            tension=0,
+            shortfalls=np.zeros(0),
+            covariance=np.zeros((0, 0, 0)),
+            support=Support(np.zeros((0, unmixed.count, len(MOVES))), 1),
+        )
+
+    def _scored(self, step: _Step) -> Explanation:
+        unmixed, held, settings, casting = (
+            step.unmixed,
+            len(self.known),
+            self.settings,
+            step.likeliest_casting,
+        )
+        left, shades, twins = misfit(unmixed), find_shades(unmixed, held), np.zeros(unmixed.count)
+        np.add.at(twins, shades.pairs[1], -settings.twin_price * np.log1p(-SUREST_SHADE * shades.chances))
+        conflict = settings.tension_worth * np.log1p(step.shortfalls.sum())
+        rest = conflict - self._dim_discount(unmixed) + self.full_rank_price(unmixed.count)
+        return Explanation(
+            unmixed,
+            casting._replace(each_cost=casting.each_cost + twins[held:]),
             left,
             shades,
-            float(cost + self.full_rank_price(unmixed.count)),
-            step.tension(),
+            float(casting.cost + left.cost + twins.sum() + rest),
+            float(twins.sum()),
+            step.tension() - settings.purity_worth * np.log(step.support.purity),
             step.shortfalls,
             step.covariance(),
+            step.support,
             step.comparison,
         )
+
+    def _dim_discount(self, unmixed: Unmixed) -> float:
+        """A dim dye leaves little unexplained when it is missed, so it could never repay the full price."""
+        if self.roles.wanted is not None and not self.problem.dyes:  # a dye that was counted pays none
+            return 0.0
+        clear = (unmixed.clear_amounts * ~unmixed.widespread)[len(self.known) :]
+        return float(self.settings.dim_discount * np.sum((clear > PRESENT) / (1 + (clear / DIM) ** 2)))
+
+
+def _is_close(one: Unmixed, other: Unmixed) -> bool:
+    """Whether they have the same spectra in the same kinds of role, in any order."""
+    if one.count != other.count:
+        return False
+    cosines = one.spectra @ other.spectra.T * (one.widespread[:, None] == other.widespread)
+    return bool(min(cosines.max(axis=0).min(), cosines.max(axis=1).min()) > np.cos(np.radians(CLOSE_DEGREES)))
 
 
 class _Step:
     """Evidence and prior on the move of each free spectrum, in the coordinates of the basis."""
 
-    def __init__(self, fitter: Fitter, unmixed: Unmixed, width: float) -> None:
+    def __init__(self, fitter: Fitter, unmixed: Unmixed, width: float, casting: Casting | None) -> None:
         self.fitter, self.unmixed, prior = fitter, unmixed, fitter.prior
         held, count, basis = len(fitter.known), unmixed.count, unmixed.basis
         self.own, self.spectra = (np.arange(count - held), np.arange(held, count)), unmixed.spectra[held:]
-        self.curves = log_likelihoods(unmixed, fitter.settings, range(held, count))
+        self.support = support_for(unmixed, fitter.settings, range(held, count))
+        self.curves = self.support.curves
         self.shortfalls = np.sum(self.curves.max(axis=-1) - self.curves[..., len(MOVES) // 2], axis=1)
         gram, pull = unmixed.span_equations()
         weight = fitter.settings.span_weight
@@ -168,12 +216,16 @@ class _Step:
         variance = np.hstack([self.variance, self.span_variance])
         self.scale = prior.brightness(self.spectra)
         error = (basis.T * variance[:, None]) @ basis * self.scale[:, None, None] ** 2
-        self.comparison = comparison = prior.compare(
-            (self.spectra + mean @ basis) * self.scale[:, None], error
-        )
-        self.casting = fitter.roles.cast(fitter.roles.costs(unmixed, comparison))
+        self.comparison = prior.compare((self.spectra + mean @ basis) * self.scale[:, None], error)
+        self.casting = casting or self.likeliest_casting
         self.rows = [fitter.roles.row_of(role) for role in self.casting.roles]
-        self.precision = basis @ prior.pull(comparison, self.rows) @ basis.T * self.scale[:, None, None] ** 2
+        self.precision = (
+            basis @ prior.pull(self.comparison, self.rows) @ basis.T * self.scale[:, None, None] ** 2
+        )
+
+    @cached_property
+    def likeliest_casting(self) -> Casting:
+        return self.fitter.roles.cast(self.fitter.roles.costs(self.unmixed, self.comparison))
 
     def moved(self) -> Array:
         """The free spectra at the posterior's mode."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.methods.auto.spectral.unmixed import Unmixed
+from dyesplit.methods.auto.spectral.unmixed import STEADIEST, Unmixed
 from dyesplit.methods.auto.subspace import ABOVE_NOISE
 from dyesplit.vocabulary import Array
 
@@ -36,6 +36,7 @@ def misfit(unmixed: Unmixed) -> Misfit:
     settings, count, weight = unmixed.settings, unmixed.count, unmixed.evidence.spots.weight
     squares = unmixed.amounts**2
     least = np.float32(settings.least_signal**2) * unmixed.noise_gain.sum(axis=1, keepdims=True)
+    least += np.float32(settings.baseline_slack) * unmixed.misplaced
     variance = unmixed.noise + least + unmixed.variation(BACKGROUND_SLACK) @ squares[:count]
     gross = np.sum(
         (squares[count:] / (np.float32(settings.gross_deviations**2) * variance[count:]) - 1).clip(0), axis=0
@@ -56,7 +57,10 @@ def misfit(unmixed: Unmixed) -> Misfit:
         settings.unexplained_worth * np.log2(1 + outside / settings.tolerated_share) + GROSS_WORTH * outside
     )
     # Where even the weakest directions are above the noise, reaching them is no sign that all has been found.
-    span_cost += settings.remaining_worth * remaining / unmixed.evidence.subspace.excess_noise
+    left = settings.remaining_worth * remaining / unmixed.evidence.subspace.excess_noise
+    # What most spots show, on both sides, is the dyes' own variation and no sign of another.
+    varying = settings.variation_worth * np.log(unmixed.variation_seen / STEADIEST) if count else 0
+    span_cost += max(left - varying, 0)
     cost = span_cost + settings.negative_worth * np.log2(1 + negative / TOLERATED_NEGATIVE)
     return Misfit(
         float(outside), float(negative), each / (1 + each), remaining, float(span_cost), float(cost)

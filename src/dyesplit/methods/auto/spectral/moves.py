@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dyesplit import limits
+from dyesplit.methods.auto.levels import MOVES
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.misfit import misfit
 from dyesplit.methods.auto.spectral.roles import Role
@@ -15,6 +16,9 @@ from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.vocabulary import Array
 
 LIKELY_SHADE = 0.4  # the chance from which a pair is tried as one dye
+FAR = 0.15  # a move that the steps of a fit seldom make
+LEAST_GAIN = 1.0  # nats, for such a move to be tried
+UNSEEN = 2.0  # deviations, under which a component is only noise
 PLAIN = 6.0  # times the noise's power, from which a direction is sure to be missed
 HOPELESS = 4.0  # nats past its price by which dropping a component must hurt, to go untried
 
@@ -25,7 +29,12 @@ def room_in(unmixed: Unmixed) -> int:
 
 
 def from_templates(
-    fitter: Fitter, roles: Sequence[Role], span: Array, *, keeps_backgrounds: bool = False
+    fitter: Fitter,
+    roles: Sequence[Role],
+    span: Array,
+    found: Sequence[Explanation],
+    *,
+    keeps_backgrounds: bool = False,
 ) -> list[Explanation]:
     """With these roles, each begun as a clean template in the span, free of whatever it lies on."""
     held = len(fitter.known)
@@ -38,7 +47,29 @@ def from_templates(
         return []
     roles, span = [roles[at] for at in order], np.vstack([span[:held], span[held:][order]])
     rows = [fitter.roles.row_of(role) for role in roles[sum(is_kept) :]]
-    return [fitter.fit(likeliest(span, fitter.prior, held + sum(is_kept), rows), roles, is_near=True)]
+    return [
+        fitter.fit(likeliest(span, fitter.prior, held + sum(is_kept), rows), roles, is_near=True, found=found)
+    ]
+
+
+def tightened(fitter: Fitter, explanation: Explanation) -> list[Explanation]:
+    """With one spectrum moved far towards another, if the image would let it.
+
+    A dim dye beside a like one has little pull, so small steps leave it too far from that one. The purer
+    the image, the surer it is that the dye is somewhere alone, and so as close as its spots allow.
+    """
+    (curves, purity), unmixed, held = explanation.support, explanation.unmixed, len(fitter.known)
+    worth = fitter.settings.leap_worth * purity**2
+    is_dye = ~unmixed.widespread
+    is_pair = (np.outer(is_dye, is_dye) & ~np.eye(unmixed.count, dtype=bool))[held:, :, None]
+    gains = (curves - curves[..., len(MOVES) // 2, None] + worth / 2 * MOVES) * (is_pair & (MOVES > FAR))
+    if gains.max(initial=0) < LEAST_GAIN:
+        return []
+    row, target, move = np.unravel_index(gains.argmax(), gains.shape)
+    spectra = unmixed.spectra.copy()
+    spectra[held + row] += MOVES[move] * spectra[target]
+    found = fitter.fit(spectra, explanation.casting.roles, is_near=True, found=[explanation])
+    return [] if found is explanation else [found._replace(tension=found.tension - worth)]
 
 
 def larger(fitter: Fitter, explanation: Explanation) -> list[Explanation]:
@@ -48,10 +79,12 @@ def larger(fitter: Fitter, explanation: Explanation) -> list[Explanation]:
     lacks_background = fitter.roles.wants_background and not unmixed.widespread.any()
     # An odd shape is no reason to split a colour that the image always shows whole.
     oddest = explanation.casting.each_cost.max(initial=0) * (unmixed.count < fitter.evidence.subspace.rank)
-    has_gain = explanation.misfit.cost + oddest > fitter.settings.component_price - 1
-    if not (room_in(unmixed) and (lacks_dye or lacks_background or has_gain)):
+    gain = explanation.misfit.cost + oddest + 1 - fitter.settings.component_price
+    if not (room_in(unmixed) and (lacks_dye or lacks_background or gain > 0)):
         return []
     grown = fitter.fit(with_unexplained_colour(unmixed, explanation.misfit), roles)
+    if not lacks_dye and grown.unmixed.clear_amounts[-1] < UNSEEN:  # any gain came from the further steps
+        return [fitter.fit(grown.unmixed.spectra[:-1], grown.casting.roles[:-1], is_near=True)]
     # A dye's variation can fill the place of a fainter dye that was counted, and only then be seen as such.
     swapped = _merged(fitter, grown) if fitter.roles.wanted else None
     return [grown, swapped] if swapped else [grown]

@@ -6,10 +6,12 @@ judged from those two maps alone, which is what lets the method scale to many co
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dyesplit.kernels import in_parallel, kernel
-from dyesplit.methods.auto.levels import MOVES, SPACING, level_evidence
+from dyesplit.methods.auto.levels import MOVES, SPACING, sum_levels
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.modality.signal import fast_log10
@@ -18,51 +20,69 @@ from dyesplit.vocabulary import Array
 BEST_SLOPE = 0.02  # no window is taken to fix a slope more closely
 FEW = 4.0  # windows or spots that have half the say of many
 TAIL_SLOPE = 0.06  # share of the detail's say that it keeps past the price of colocalisation
+USUAL_PURITY = 0.3  # share of spots that lack a dye, at which the weights count as they stand
+MOST_PURITY = 1.67  # times that, past which they grow no more
+PAIR_MARGIN = 1.1  # a pair counts as less pure than its image only if it is so by more than this
+WITHIN_NOISE = 30.0  # squared deviations, within which a target's amount may well be noise
 
 _ZERO, _ONE, _LN_10 = np.float32(0), np.float32(1), np.float32(np.log(10))
 
 
-def log_likelihoods(unmixed: Unmixed, settings: Settings, sources: range) -> Array:
-    """(source, target, move): the log likelihood of adding each of MOVES times the target's spectrum."""
-    count, evidence = unmixed.count, unmixed.evidence
+class Support(NamedTuple):
+    """What the image says of the moves."""
+
+    curves: Array  # (source, target, move): the log likelihood of adding each of MOVES times the target
+    purity: float  # how often dyes are exactly absent, over how often they usually are
+
+
+def support_for(unmixed: Unmixed, settings: Settings, sources: range) -> Support:
+    """Judge the moves of the `sources`' spectra."""
+    count, spots = unmixed.count, unmixed.evidence.spots
     covariance, signal, noise = unmixed.detail
     clear = (signal - np.float32(settings.detail_snr) * noise).clip(0)
     clear = (clear / (clear + 2 * noise)) ** 2
     noise = noise + unmixed.fitted_variation[:count] @ signal
+    windows = signal, noise, unmixed.evidence.windows.weight, settings.precision_power
 
     amounts, variance = unmixed.amounts[:count], unmixed.variance[:count]
     shown = amounts.clip(0) ** 2
-    strength = (shown / (shown + 25 * variance)) ** 2
-    weighted = strength * evidence.spots.weight * shown
-    bright = np.vecdot(weighted, shown) / (np.vecdot(weighted, amounts) + np.float32(1e-30))
-    strength *= np.sqrt((amounts / (bright[:, None] + np.float32(1e-30))).clip(0, 1))
-    can_be_absent = (~unmixed.widespread).astype(np.float32)
+    weighted = (shown / (shown + 25 * variance)) ** 2 * spots.weight * shown
+    dimming = (np.vecdot(weighted, amounts) + np.float32(1e-30)) / (
+        np.vecdot(weighted, shown) + np.float32(1e-30)
+    )
+    levels = amounts, variance, np.sqrt(unmixed.noise[:count]), spots.weight
+    correlation = unmixed.noise_correlation
 
-    precise, alone, positive = np.zeros((3, len(sources), count, len(MOVES)), np.float32)
+    precise = np.zeros((len(sources), count, len(MOVES)), np.float32)
+    sums = np.zeros((len(sources), count, 3, len(MOVES)), np.float32)
+    most = np.zeros((len(sources), count, 1), np.float32)
 
     def judge(start: int, stop: int) -> None:
         for row, source in list(enumerate(sources))[start:stop]:
-            if len(at := np.flatnonzero(clear[source] > 0.05 * clear[source].max())):
-                own = signal[source, at]
-                slope = covariance[source].take(at, axis=1) / own
-                scatter = (signal.take(at, axis=1) / own - slope**2).clip(0) + noise.take(at, axis=1) / own
-                weight = clear[source, at] * evidence.windows.weight[at]
-                power = settings.precision_power
-                _detail(slope, scatter, weight / weight.sum(), clear[source, at], power, precise[row])
-            at = np.flatnonzero(strength[source] > 0.03 * strength[source].max())
-            if len(at) and not unmixed.signed[source]:
-                own, weight = amounts[source, at], strength[source, at] * evidence.spots.weight[at]
-                ratio, spread = amounts.take(at, axis=1) / own, variance.take(at, axis=1) / own**2
-                weight /= weight.sum() * (1 + FEW / strength[source, at].sum())
-                pure = np.float32(settings.pure_weight) * can_be_absent
-                alone[row], positive[row] = level_evidence(ratio, spread, weight, pure, settings.tightness)
+            at = np.flatnonzero(clear[source] > 0.05 * clear[source].max())
+            _detail(source, at, clear[source], covariance[source], *windows, precise[row])
+            if not unmixed.signed[source]:
+                _levels(source, correlation[source], dimming[source], *levels, sums[row], most[row])
 
-    in_parallel(judge, len(sources), grain=3)
-    detail = _with_heavy_tails(settings.detail_weight * precise, settings)
-    levels = alone + settings.negative_weight * positive
-    total = detail + levels * ~unmixed.signed[:, None]
-    total[np.arange(len(sources)), sources] = 0
-    return np.asarray(total, float)
+    in_parallel(judge, len(sources), grain=1 + 48 // count)
+    can_be_absent = ~unmixed.widespread[:, None]
+    alone, slack, negative = sums[:, :, 0] * can_be_absent, sums[:, :, 1], sums[:, :, 2]
+    # Where dyes are often exactly absent, as in separate cells, such spots fix a spectrum. Where every dye
+    # lies in a haze of the others, the purest spots are still blends, and the prior must have more say.
+    best, most = alone.max(axis=-1, keepdims=True), most * can_be_absent
+    purity = _purity(best.sum(), most.sum())
+    of_pair = np.minimum(purity, PAIR_MARGIN * _purity(best, most))
+    detail = _with_heavy_tails(settings.detail_weight * of_pair * precise, settings)
+    of_levels = (
+        settings.pure_weight * of_pair**settings.purity_power * alone - settings.tightness * purity * slack
+    )
+    curves = detail + (of_levels - settings.negative_weight * negative) * ~unmixed.signed[:, None]
+    return Support(np.asarray(curves, float), float(purity))
+
+
+def _purity(reward: Array, most: Array) -> Array:
+    """The share of spots that lack a dye, over the usual share. With no spots to judge, it is 1."""
+    return np.asarray(np.clip((reward / USUAL_PURITY + 1e-6) / (most + 1e-6), 0.17, MOST_PURITY))
 
 
 def moments(log_likelihood: Array, width: float) -> tuple[Array, Array]:
@@ -83,30 +103,97 @@ def _with_heavy_tails(detail: Array, settings: Settings) -> Array:
 
 
 @kernel
-def _detail(slope: Array, scatter: Array, weight: Array, clear: Array, power: int, precise: Array) -> None:
+def _detail(
+    source: int,
+    chosen: Array,
+    clear: Array,
+    covariance: Array,
+    signal: Array,
+    noise: Array,
+    weight: Array,
+    power: int,
+    precise: Array,
+) -> None:
     """Minus the mean log deviation of the detail that each move leaves in a target, per unit of the source.
 
-    It favours the windows where the target has little of its own.
+    Among the `chosen` windows, it favours those where the target has little of its own.
     """
-    targets, count = slope.shape
+    count = len(chosen)
+    slopes, scatters = np.empty(count, np.float32), np.empty(count, np.float32)
     favour, sharpness = np.empty(count, np.float32), np.empty(count, np.float32)
-    for target in range(targets):
-        slopes, scatters, total, squares = slope[target], scatter[target], _ZERO, _ZERO
+    for target in range(len(signal) if count else 0):
+        if target == source:
+            continue
+        top = total = squares = _ZERO
         for at in range(count):
-            sharpness[at] = np.float32(BEST_SLOPE) / np.sqrt(scatters[at] + np.float32(BEST_SLOPE**2))
-            favour[at] = weight[at]
-        top = _ZERO
-        for at in range(count):  # Numba's own `max` of an array takes long to compile
+            window = chosen[at]
+            unit = _ONE / signal[source, window]
+            slopes[at] = slope = covariance[target, window] * unit
+            scatters[at] = (
+                max(signal[target, window] * unit - slope * slope, _ZERO) + noise[target, window] * unit
+            )
+            sharpness[at] = _ONE / np.sqrt(scatters[at] + np.float32(BEST_SLOPE**2))
+            favour[at] = clear[window] * weight[window]
             top = max(top, sharpness[at])
         for _ in range(power):
             for at in range(count):
                 favour[at] *= sharpness[at] / top
         for at in range(count):
             total += favour[at]
-            squares += favour[at] * favour[at] / max(clear[at], np.float32(0.01))
+            squares += favour[at] * favour[at] / max(clear[chosen[at]], np.float32(0.01))
         say = _ONE / (total + np.float32(FEW) * squares / total)
         for step in range(len(MOVES)):
             move, left = MOVES[step], _ZERO
             for at in range(count):
                 left += favour[at] * fast_log10(scatters[at] + (slopes[at] - move) * (slopes[at] - move))
             precise[target, step] = -_LN_10 / 2 * say * left
+
+
+@kernel
+def _levels(
+    source: int,
+    correlation: Array,
+    dimming: np.float32,
+    amounts: Array,
+    variance: Array,
+    noise: Array,
+    weight: Array,
+    sums: Array,
+    most: Array,
+) -> None:
+    """`sum_levels` for each target, over the spots where the source is clear and bright.
+
+    Like dyes share their noise, with opposite signs, so the spots where a source reads high would show too
+    little of the target. What may be noise in the target is therefore first taken out of the source.
+    """
+    count = len(weight)
+    ratio, spread, strength = (
+        np.empty(count, np.float32),
+        np.empty(count, np.float32),
+        np.empty(count, np.float32),
+    )
+    for target in range(len(amounts)):
+        if target == source:
+            continue
+        top = total = plain = _ZERO
+        for at in range(count):
+            amount, error = amounts[target, at], variance[target, at]
+            shared = correlation[target] * noise[source, at] * noise[target, at]
+            near = error / (error + amount * amount / np.float32(WITHIN_NOISE))
+            slope = shared / error * near * near
+            own = max(amounts[source, at] - slope * amount, np.float32(1e-6))
+            clear = own * own / (own * own + np.float32(25) * (variance[source, at] - slope * shared))
+            strength[at] = clear * clear * np.sqrt(min(own * dimming, _ONE))
+            ratio[at], spread[at] = amount / own, error / (own * own)
+        for at in range(count):
+            top = max(top, strength[at])
+        kept = 0
+        for at in range(count):
+            own = strength[at]
+            ratio[kept], spread[kept], strength[kept] = ratio[at], spread[at], own * weight[at]
+            is_kept = own > np.float32(0.03) * top
+            total, plain = total + is_kept * own * weight[at], plain + is_kept * own
+            kept += is_kept
+        for at in range(kept):
+            strength[at] *= plain / (total * (plain + np.float32(FEW)))
+        most[target, 0] = sum_levels(ratio[:kept], spread[:kept], strength[:kept], sums[target])

@@ -64,6 +64,7 @@ class Prior:
         self.names = [name for name, entry in entries.items() if entry.name in found.labels]
         named = [self._share(entries[name].name) for name in self.names]
         self.roles = np.array([dye + settings.free_odds * self.free, background, *named])
+        self._of_roles = np.where((self.roles[BACKGROUND:] > 0) & (self.free == 0), 0, -np.inf)
 
     def brightness(self, spectra: Array) -> Array:
         """What brings each (n, direction) spectrum to the templates' scale."""
@@ -86,12 +87,11 @@ class Prior:
 
     def compare(self, spectra: Array, covariance: Array) -> Comparison:
         """Weigh the templates for spectra on their scale, each with its own (direction, direction) error."""
-        rough, rows = self.log_densities(spectra), np.arange(len(spectra))
+        rough, rows = self.log_densities(spectra), np.arange(len(spectra))[:, None]
         nearest = np.broadcast_to(np.arange(rough.shape[1]), rough.shape)
         if rough.shape[1] > 3 * NEAREST:
             # An uncertain spectrum can be far from the right template, so each role's best gets a start.
-            for role in self.roles[BACKGROUND:]:
-                rough[rows, np.where((role > 0) & (self.free == 0), rough, -np.inf).argmax(axis=1)] += 20
+            rough[rows, (rough[:, None] + self._of_roles).argmax(axis=2)] += 20
             nearest = np.argpartition(-rough - 1e3 * self.free, NEAREST, axis=1)[:, :NEAREST]
         total = self.covariances[nearest] + covariance[:, None]
         solved = np.linalg.solve(total, np.broadcast_to(spectra[:, None, :, None], (*total.shape[:3], 1)))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from dyesplit.catalogue import STAIN_SETS, Entry, lookup
-from dyesplit.methods.auto.bands import band_positions
 from dyesplit.methods.auto.filters import quantile
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.auto.spectral import calibration
@@ -22,7 +22,6 @@ REQUIRED = 50.0  # the price of leaving out a dye that was counted but not named
 NAMED_MARGIN = 0.5  # nats by which a set of stains must lead, for its names to be used
 NAMELESS = 1.0  # the price of colours that no set of stains fits clearly best
 UNSTAINED = 2.0  # where no stain is found, any likeness of an artifact to one counts this many times more
-WIDEST_DYE_NM = 95.0  # a spectrum's area over its height
 PLAUSIBLE = 2.0  # log odds over any shape from which a spectrum costs nothing
 
 
@@ -66,9 +65,6 @@ class Roles:
     def __init__(self, problem: Problem, prior: Prior, settings: Settings) -> None:
         self.problem, self.prior, self.settings = problem, prior, settings
         self.emits = problem.modality.has_autofluorescence
-        nm, lasers = band_positions(problem)
-        # A spectrum's width means little across lasers, or in a few bands of unknown place.
-        self.range_nm = np.ptp(nm) * (not np.ptp(lasers) and (problem.wavelengths is not None or len(nm) > 5))
         # Shading and fringes go both ways.
         self.has_signed_backgrounds = not self.emits
         known = [name for name in problem.known if kind_named(name) == "dye"]
@@ -85,6 +81,16 @@ class Roles:
         counted = max((self.wanted or 0) - len(names) - unlisted, 0)
         unnamed = [(None, 0.0, settings.absent_price / 2)] * unlisted + [(None, 0.0, REQUIRED)] * counted
         self.panels.append(Panel(2.0 * bool(self.panels), (*slots, *unnamed)))
+
+    @cached_property
+    def _slots(self) -> list[tuple[list[Role], Array, Array, Array]]:
+        """For each panel: its dyes, their rows of `Prior.roles`, and their prices if present and absent."""
+        found = []
+        for panel in self.panels:
+            dyes = [Role("dye", name) for name, _, _ in panel.slots]
+            present, absent = np.reshape([slot[1:] for slot in panel.slots], (-1, 2)).T
+            found.append((dyes, np.array([self.row_of(dye) for dye in dyes], int), present, absent))
+        return found
 
     def usual_readings(self) -> list[list[Role]]:
         """The commonest sets of stains, which always get a fit of their own."""
@@ -130,7 +136,9 @@ class Roles:
             log_odds[:, :1] - log_odds
         ).clip(-2) / 2
         costs += 2 * faint
-        costs[:, BACKGROUND] = np.logaddexp(0, -odds)
+        # A background that is slight beside another is more likely an error in the zero level.
+        slight = settings.faint_share * peaks[unmixed.widespread].max(initial=1e-30) / peaks[free]
+        costs[:, BACKGROUND] = np.logaddexp(0, -odds) + 2 * np.logaddexp(0, 4 * np.log(slight))
         # In few bands no shape is very plausible, which rightly counts against a dye that nobody asked for.
         enough = PLAUSIBLE if self.wanted is None else min(PLAUSIBLE, (self.prior.groups - 3) / 2)
         plausible = np.logaddexp(0, enough - log_odds.max(axis=1, keepdims=True))
@@ -146,7 +154,6 @@ class Roles:
         is_last = unmixed.count == len(self.problem.signal) and not self.wants_background
         return {
             "shape": np.tanh((comparison.log_odds[:, BACKGROUND] - comparison.log_odds[:, ANY_DYE]) / 15),
-            "width": np.log(shapes.mean(axis=1) * self.range_nm / WIDEST_DYE_NM + 1e-9).clip(0, 0.4),
             "floor": quantile(shapes, 0.3),
             "evenness": _evenness(unmixed)[free] ** 3,
             "roughness": _roughness(unmixed)[free],
@@ -165,11 +172,8 @@ class Roles:
         spare = Role("dye" if self.wanted is None else "unasked")
         unslotted = [spare if is_dye else Role("background") for is_dye in as_dye < as_background]
         otherwise, readings = np.minimum(as_dye, as_background), []
-        for panel in self.panels:
-            roles, each = list(unslotted), otherwise.copy()
-            slots = [Role("dye", name) for name, _, _ in panel.slots]
-            present, absent = np.reshape([slot[1:] for slot in panel.slots], (-1, 2)).T
-            own = costs[:, [self.row_of(slot) for slot in slots]] + present
+        for panel, (slots, rows, present, absent) in zip(self.panels, self._slots, strict=True):
+            roles, each, own = list(unslotted), otherwise.copy(), costs[:, rows] + present
             change, total = own - absent - otherwise[:, None], panel.price + absent.sum()
             for row, slot in best_pairs(change.clip(None, 0)) if change.size else ():
                 if change[row, slot] < 0:

@@ -8,13 +8,15 @@ import numpy as np
 
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.misfit import misfit
-from dyesplit.methods.auto.spectral.moves import from_templates, larger, room_in, smaller
+from dyesplit.methods.auto.spectral.moves import from_templates, larger, room_in, smaller, tightened
 from dyesplit.methods.auto.spectral.starts import with_unexplained_colour
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 
 MOST_ROUNDS = 8
+MOST_LEAPS = 3
 LOCAL = 0.1  # over most of the background, a dye in spots is under this share of its peak
 CLEAR = 2.0  # nats by which the first fit's names must lead, and the most that a role may cost in it
+SHADE_SLACK = 6.0  # nats for shades that go uncounted between fits of one size, as the closer may be right
 TENSION_SHARE = 0.7  # of its weight, in choosing between fits of one size
 
 
@@ -29,7 +31,7 @@ def search(fitter: Fitter) -> list[Explanation]:
     for roles in first.casting.roles, *usual:
         principal = fitter.evidence.subspace.principal[len(fitter.known) :][: len(roles)]
         if len(principal) == len(roles):
-            tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]))
+            tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]), tried)
     best = begun = _likeliest(fitter, tried)
 
     change = 0
@@ -44,8 +46,15 @@ def search(fitter: Fitter) -> list[Explanation]:
             break
         best, change = better, better.unmixed.count - best.unmixed.count
     if best is not begun:
-        again = from_templates(fitter, best.casting.roles, best.unmixed.spectra, keeps_backgrounds=True)
+        again = from_templates(
+            fitter, best.casting.roles, best.unmixed.spectra, [best], keeps_backgrounds=True
+        )
         best, tried = _likeliest(fitter, [best, *again]), tried + again
+    for _ in range(MOST_LEAPS):
+        far = tightened(fitter, best)
+        last, best, tried = best, _likeliest(fitter, [best, *far]), tried + far
+        if best is last:
+            break
     return [_with_usual_background(best, len(fitter.known)), *(each for each in tried if each is not best)]
 
 
@@ -62,7 +71,9 @@ def _likeliest(fitter: Fitter, explanations: Sequence[Explanation]) -> Explanati
         if kinds(each) == kinds(cheapest)
         or (each.unmixed.count == cheapest.unmixed.count and each.cost < cheapest.cost + CLEAR)
     )
-    return min(alike, key=lambda each: each.cost + TENSION_SHARE * each.tension)
+    return min(
+        alike, key=lambda each: each.cost - min(each.shade_cost, SHADE_SLACK) + TENSION_SHARE * each.tension
+    )
 
 
 def _with_usual_background(explanation: Explanation, held: int) -> Explanation:

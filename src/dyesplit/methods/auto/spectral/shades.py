@@ -1,7 +1,8 @@
 """Whether two components are two dyes, or shades of one whose colour varies.
 
 A dye's colour wanders to both sides of its usual one, mostly as a shift along the spectrum. So the share of
-one shade in the pair's spots has a bell's shape. With two dyes it is lopsided, or has a peak at each end.
+one shade in the pair's spots has a bell's shape, and the two maps have the same fine detail. With two dyes
+the share is lopsided, or has a peak at each end, and each map has places of its own.
 A fit can also cut a real dye's spectrum into slices, whose maps are then all but the same.
 """
 
@@ -11,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.methods.auto.spectral.calibration import chance, log_odds
+from dyesplit.methods.auto.spectral.calibration import chance, shade_log_odds
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 from dyesplit.metrics import spectral_angle, unit_length
 from dyesplit.vocabulary import Array
 
 FARTHEST_DEGREES, LEAST_OVERLAP = 55.0, 0.7  # a pair is asked about if it meets either
+TINY = np.float32(1e-20)
 
 
 class Shades(NamedTuple):
@@ -24,54 +26,89 @@ class Shades(NamedTuple):
 
     pairs: Array  # (2, pair): rows of the spectra, the earlier first
     signs: dict[str, Array]
-
-    @property
-    def chances(self) -> Array:
-        """(pair,): that each is one dye."""
-        return np.asarray(
-            1 - chance(-log_odds("shifts", self.signs)) * chance(-log_odds("slices", self.signs))
-        )
+    chances: Array  # (pair,): that each is one dye
 
 
 def find_shades(unmixed: Unmixed, held: int) -> Shades:
     """Two of the `held` first spectra are never a pair."""
     degrees = spectral_angle(unmixed.in_bands[:, None], unmixed.in_bands)
+    amounts, spots = unmixed.amounts[: unmixed.count], unmixed.evidence.spots
     # A fit can cut one dye's spectrum into slices, which are unlike in colour and alike in their maps.
-    maps = unit_length(unmixed.amounts[: unmixed.count] * np.sqrt(unmixed.evidence.spots.plain_weight))
+    maps = unit_length(amounts * np.sqrt(spots.plain_weight))
     is_pair = np.triu((degrees < FARTHEST_DEGREES) | (maps @ maps.T > LEAST_OVERLAP), 1) & (
         np.arange(unmixed.count) >= held
     )
     is_pair &= ~(unmixed.signed | unmixed.signed[:, None])
     pairs = np.array(np.nonzero(is_pair))
-    peaks, clear = unmixed.peaks[pairs], unmixed.clear_amounts[pairs].min(axis=0)
+    if not pairs.size:
+        return Shades(pairs, {}, np.zeros(0))
     overlap, deviation, skew, kurtosis = _shape_of_shares(unmixed, pairs)
-    return Shades(
-        pairs,
-        {
-            "angle": (degrees[is_pair] / 30).clip(0, 2) ** 2,
-            "range": (deviation * degrees[is_pair] / 10).clip(0, 3),
-            "same_map": (overlap - 0.75).clip(0, 0.25) * 4,
-            "skew": np.abs(skew).clip(0, 2),
-            "kurtosis": np.abs(np.log((kurtosis - skew**2).clip(1, 8) / 3)),
-            "overlap": overlap.clip(0, 1),
-            "shift": _likeness_to_shift(unmixed, pairs) ** 4,
-            "clarity": np.log(clear + 1e-9).clip(1, 4) - 3,
-            "imbalance": np.abs(np.log(peaks[0] / peaks[1])).clip(0, 3),
-            "background": np.asarray(unmixed.widespread[pairs].any(axis=0), float),
-        },
-    )
+    deviations = amounts / np.sqrt(unmixed.noise[: unmixed.count] + amounts**2 / 100)  # at most 10
+    negative = np.sqrt((np.minimum(amounts, 0) ** 2 @ spots.weight) / (amounts**2 @ spots.weight + TINY))
+    evenly = np.full(unmixed.placed_amounts.shape[1], 1 / unmixed.placed_amounts.shape[1])
+    signs = {
+        "angle": (degrees[is_pair] / 30).clip(0, 2) ** 2,
+        "shift": _likeness_to_shift(unmixed, pairs) ** 4,
+        "range": (deviation * degrees[is_pair] / 10).clip(0, 3),
+        "skew": np.abs(skew).clip(0, 2),
+        "kurtosis": np.abs(np.log((kurtosis - skew**2).clip(1, 8) / 3)),
+        "overlap": 2 * overlap.clip(0, 1),
+        "same_detail": 2 * _shared_detail(unmixed, pairs),
+        "smooth_share": 2 * _smoothness_of_share(unmixed, pairs),
+        "clarity": np.log(unmixed.clear_amounts[pairs].min(axis=0) + 1e-9).clip(1, 4) - 3,
+        "one_sided": _skew(deviations, spots.plain_weight)[pairs].min(axis=0).clip(-1, 2),
+        "patchy": np.arcsinh(_skew(unmixed.placed_amounts, evenly)[pairs].min(axis=0)).clip(-1, 3) - 1,
+        "negative": 4 * negative[pairs].max(axis=0),
+        "background": np.asarray(unmixed.widespread[pairs].any(axis=0), float),
+    }
+    return Shades(pairs, signs, chance(shade_log_odds(signs)))
+
+
+def _skew(rows: Array, weight: Array) -> Array:
+    off = rows - (rows @ weight)[:, None]
+    squares = off * off
+    return np.asarray((squares * off) @ weight / (squares @ weight + 1e-12) ** 1.5)
+
+
+def _shared_detail(unmixed: Unmixed, pairs: Array) -> Array:
+    """The correlation of each pair's fine detail within a window, where the pair's is clear."""
+    covariance, signal, noise = unmixed.detail
+    first, second = signal[pairs]
+    total = first + second
+    clear = total / (total + 4 * noise[pairs].sum(axis=0))
+    weight = unmixed.evidence.windows.weight * clear**2 / (total + signal.sum(axis=0) / 10)
+    most = np.vecdot(weight, np.sqrt(first * second)) + TINY
+    return np.asarray((np.vecdot(weight, covariance[*pairs]) / most).clip(-1, 1))
+
+
+def _smoothness_of_share(unmixed: Unmixed, pairs: Array) -> Array:
+    """The correlation of one's share in each pair, between places a few pixels apart."""
+    evidence, count = unmixed.evidence, unmixed.count
+    amounts = (unmixed.unmixing[:count] @ evidence.places).astype(np.float32)
+    first = amounts[:, pairs[0]]
+    total = (first + amounts[:, pairs[1]]).clip(0)
+    power = total.min(axis=0) ** 2
+    noise = (unmixed.noise_gain[:count] @ evidence.place_variance)[pairs].sum(axis=0)
+    floor = (9 * noise + power.max(axis=1) / 100).astype(np.float32)[:, None] + TINY
+    weight = (power / (power + floor)) ** 2 * power / (
+        power + np.sum(amounts[0] ** 2, axis=0) / 10 + TINY
+    ) + TINY
+    weight /= weight.sum(axis=1, keepdims=True)
+    share = (first / (total + TINY)).clip(-0.5, 1.5)
+    here, there = unit_length((share - np.vecdot(weight, share)[..., None]) * np.sqrt(weight))
+    return np.asarray(np.vecdot(here, there))
 
 
 def _shape_of_shares(unmixed: Unmixed, pairs: Array) -> tuple[Array, Array, Array, Array]:
     """The cosine between each pair's amounts, and the deviation, skew and kurtosis of one's share."""
-    spots, amounts, tiny = unmixed.evidence.spots, unmixed.amounts[: unmixed.count], np.float32(1e-20)
+    spots, amounts = unmixed.evidence.spots, unmixed.amounts[: unmixed.count]
     (first, second), noise = amounts[pairs], unmixed.noise[pairs].sum(axis=0)
     total = (first + second).clip(0)
     power = total**2
     weight = (
         spots.plain_weight
         * power
-        / (power + np.sum(amounts**2, axis=0) / 10 + tiny)
+        / (power + np.sum(amounts**2, axis=0) / 10 + TINY)
         * power
         / (power + 9 * noise)
     )
@@ -87,8 +124,8 @@ def _shape_of_shares(unmixed: Unmixed, pairs: Array) -> tuple[Array, Array, Arra
         )
     )
 
-    weight /= weight.sum(axis=1, keepdims=True) + tiny
-    off = (first / (total + tiny)).clip(-0.5, 1.5)
+    weight /= weight.sum(axis=1, keepdims=True) + TINY
+    off = (first / (total + TINY)).clip(-0.5, 1.5)
     off -= np.vecdot(weight, off)[:, None]
     squares = off * off
     weight *= squares

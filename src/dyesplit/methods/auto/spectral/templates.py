@@ -27,6 +27,7 @@ from dyesplit.vocabulary import Array
 # Labels of templates that are not in the catalogue.
 GENERIC, BROAD, ENDOGENOUS, GREY, FREE = "<generic>", "<broad>", "<endogenous>", "<grey>", "<free>"
 
+PEDESTAL = 0.015  # of its peak: the broad glow of what a dye is bound to, which comes with it
 MOST_BANDS = 40  # more are averaged down, since the templates are smooth
 BRIGHTNESS_VARIANCE = 25.0  # so wide that only a template's shape counts
 STOKES_NM = 40.0  # from a laser line to its first band, where the file does not give the line
@@ -168,6 +169,7 @@ def _curves(
     wobble += np.diag(0.01**2 + (1 - notch) ** 2 / (4 * notch)) + is_broad * 0.3**2 * _smooth(nm, 80)
     wobble += BRIGHTNESS_VARIANCE + same_laser * (not same_laser.all())  # each laser has its own power
     floor = settings.template_floor**2 * (np.eye(len(nm)) + (3 * is_broad + (not emits)) * _smooth(nm, 35))
+    floor = floor + emits * PEDESTAL**2 * _smooth(nm, 80) * np.outer(notch, notch)
     covariances = (
         _outer(means) * wobble + slack * settings.template_shift_nm**2 * _outer(slope * scale) + floor
     )

@@ -9,8 +9,10 @@ import numpy as np
 from dyesplit.methods.auto.filters import near_top
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.auto.spectral.evidence import Evidence
+from dyesplit.metrics import unit_length
 from dyesplit.vocabulary import Array
 
+STEADIEST = 0.09  # no colour is taken to vary by less than this share of the usual variance
 LEAST_SINE = 2e-3  # between a spectrum and the span of the others
 
 
@@ -50,11 +52,17 @@ class Unmixed:
             evidence.place_variance
         )
         misplaced = (error.mean() * self.from_bands.sum(axis=1)) ** 2 + 2 * self.noise_gain @ error**2
-        self.noise = self.noise_gain @ spots.variance + (misplaced[:, None] + 1e-14).astype(np.float32)
+        self.misplaced = (misplaced[:, None] + 1e-14).astype(np.float32)
+        self.noise = self.noise_gain @ spots.variance + self.misplaced
 
     def with_spectra(self, spectra: Array) -> Unmixed:
         """The same evidence under other spectra for the same components."""
         return Unmixed(self.evidence, self.settings, spectra, self.widespread, self.signed)
+
+    def varying_as(self, other: Unmixed) -> Unmixed:
+        """Itself, with the variation that was measured under spectra much like its own."""
+        self.variation_seen = other.variation_seen
+        return self
 
     @cached_property
     def turned(self) -> Unmixed:
@@ -99,7 +107,7 @@ class Unmixed:
         ).cumsum(1)
         middle = np.argmax(running >= running[:, -1:] / 2, axis=1)
         seen = min(row[at[index]] for row, at, index in zip(ratios, order, middle, strict=True))
-        return float(np.clip(seen, 0.09, 4 if freedom else 0.1))
+        return float(np.clip(seen, STEADIEST, 4 if freedom else 0.1))
 
     @cached_property
     def fitted_variation(self) -> Array:
@@ -110,6 +118,13 @@ class Unmixed:
     def variance(self) -> Array:
         """(basis, spot): of `amounts`, from noise and from the other components' variation."""
         return np.asarray(self.noise + self.fitted_variation @ self.amounts[: self.count] ** 2)
+
+    @cached_property
+    def noise_correlation(self) -> Array:
+        """(component, component): between the amounts' noise, in a usual spot."""
+        spots = self.evidence.spots
+        rows = unit_length(self.from_bands[: self.count] * np.sqrt(spots.variance @ spots.weight))
+        return np.asarray(rows @ rows.T, np.float32)
 
     @cached_property
     def detail(self) -> tuple[Array, Array, Array]:
