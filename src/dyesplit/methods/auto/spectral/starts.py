@@ -24,9 +24,9 @@ def with_unexplained_colour(unmixed: Unmixed, left: Misfit) -> Array:
     colours, directions = unit_length(spots.colours.T), unit_length(outside.T)
     purity = np.sum(outside**2, axis=0) / (np.sum(spots.colours**2, axis=0) + 1e-30)
     cosines = directions[drawn(weight, SEEDS)[0]] @ directions.T
-    alike = (
-        cosines * (cosines * cosines) ** 3
-    )  # spots on the far side count against a colour, as a dye only adds light
+    squares = cosines * cosines
+    # Spots on the far side count against a colour, as a dye only adds light.
+    alike = cosines * squares * squares * squares
     alike = np.maximum(alike, alike / 2)
     weight = weight * alike[(alike @ (weight * np.sqrt(purity))).argmax()].clip(0) * purity**2
     colour = weight @ colours / (weight.sum() + 1e-300) + 1e-3 * unmixed.basis[count]
