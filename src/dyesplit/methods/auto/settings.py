@@ -74,7 +74,7 @@ class Settings:
     shape_weight: float = 1.3
 
     # The verdict
-    reliable_chance: float = 0.2
+    reliable_chance: float = 0.25
 
     # Ordinary channels
     neighbour_leak_chance: float = 0.3
@@ -83,8 +83,8 @@ class Settings:
     mean_leak: float = 0.25
     reliable_risk: float = 0.09
     slope_weight: float = 15.0
-    together_odds: float = 0.22
-    overdraft_weight: float = 100.0
+    together_odds: float = 0.15
+    overdraft_weight: float = 200.0
 
     # Stains in many bands
     stain_baseline_error: float = 0.0045
