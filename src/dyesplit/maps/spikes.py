@@ -62,6 +62,8 @@ def flag_unspread_peaks(tables: Tables, pixels: Array, maps: Array, flags: Array
         return
     places, step = np.flatnonzero(flags >= _PEAK), 1 + _BATCH_VALUES // (len(_RINGS) * len(dark))
     flags.flat[places] &= ~_PEAK
+    batches = np.array_split(places, 1 + len(places) * len(dark) // _BATCH_VALUES)
+    places = np.concatenate([batch[_may_tower(tables, pixels, dark, batch)] for batch in batches])
     for start in range(0, len(places), step):
         *plane, y, x = np.unravel_index(places[start : start + step], flags.shape)
         rows, columns = y + _SQUARE[0, :, None], x + _SQUARE[1, :, None]
@@ -69,6 +71,15 @@ def flag_unspread_peaks(tables: Tables, pixels: Array, maps: Array, flags: Array
         squares, is_within = _signal_at(tables, pixels, *plane, ys, xs), (ys == rows) & (xs == columns)
         is_hot = _is_unspread(squares, is_within, spectra, tables.gain, dark)
         flags.flat[places[start : start + step][is_hot]] = Flag.HOT.value
+
+
+def _may_tower(tables: Tables, pixels: Array, dark: Array, places: Array) -> Array:
+    """What `_is_unspread` implies of any two neighbours. That clears the noise of unbounded maps quickly."""
+    *plane, y, x = np.unravel_index(places, pixels.shape[1:])
+    middle, above, left = (
+        _signal_at(tables, pixels, *plane, *at) for at in ((y, x), (abs(y - 1), x), (y, abs(x - 1)))
+    )
+    return np.asarray((middle - np.fmin(above, left) > (1 - _NEAR_SPILL) * _TOWERING * dark**0.5).any(axis=1))
 
 
 def _is_unspread(squares: Array, is_within: Array, spectra: Array, gain: Array, dark: Array) -> Array:
