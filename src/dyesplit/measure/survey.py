@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.maps import Flag
+from dyesplit.maps import Flag, loading
 from dyesplit.measure.amounts import AmountSolver
 from dyesplit.measure.cells import Cells
 from dyesplit.measure.colours import ColourTally, ColourTest, Unexplained
@@ -123,6 +123,5 @@ def strips(
             yield (*plane, rows), tuple(np.add(corner, (*plane, top, 0)).tolist())
 
 
-@np.errstate(over="ignore")  # such values are flagged
 def as_floats(raw: Array, used: Array) -> Array:
-    return np.array(raw if used.all() else raw[used], np.float32, order="C")
+    return loading.as_floats(raw if used.all() else raw[used])
