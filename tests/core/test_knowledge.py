@@ -1,5 +1,8 @@
 """Known spectra, controls and names, alone and together, and fits of many images."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 import tifffile
@@ -244,3 +247,51 @@ def test_a_control_keeps_its_spectrum_though_its_name_suggests_another(scenes):
     scene = scenes["cells"]
     model = dyesplit.fit(scene.image, F, controls={"Cy5": showing(scene, [0])}, n_dyes=3)
     assert spectral_angle(model.spectra[model.names.index("Cy5")], scene.spectra[0]) < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dye_is_not_reliable_autofluorescence_because_the_user_says_so(seed):
+    scene = simulate.cells(dyes=["DAPI", "AF488", "AF555"], size=128, seed=seed)
+    for told in (
+        {"dyes": "DAPI,AF555,autofluorescence"},
+        {"controls": {"autofluorescence": showing(scene, [1])}},
+    ):
+        model = dyesplit.fit(scene.image, F, **told)
+        verdict = model.verdicts[model.names.index("autofluorescence")]
+        assert verdict.reliable is False and "of a dye" in verdict.reason
+
+
+def test_true_autofluorescence_that_is_named_is_reliable(animal):
+    model = dyesplit.fit(animal.image, F, dyes=animal.names)
+    assert model.verdicts[model.names.index("autofluorescence")].reliable
+
+
+@pytest.mark.parametrize(("name", "row"), [("AF488", 2), ("AF555", 1), ("DAPI", 2)])
+def test_a_control_of_another_dye_is_doubted(name, row):
+    scene = simulate.cells(dyes=["DAPI", "AF488", "AF555"], size=128, seed=3)
+    model = dyesplit.fit(scene.image, F, controls={name: showing(scene, [row])})
+    assert "check its name" in model.verdicts[model.names.index(name)].reason
+
+
+@pytest.mark.parametrize("there", [["AF488", "AF555", "AF647"], ["DAPI", "AF555", "AF647"]])
+def test_without_wavelengths_an_absent_dye_puts_the_other_names_in_doubt(there):
+    pixels = simulate.cells(dyes=there, size=128).image.values
+    assert all(dyesplit.fit(pixels, F, band_axis=0, dyes=there).reliable)
+    model = dyesplit.fit(pixels, F, band_axis=0, dyes="DAPI,AF488,AF555,AF647")
+    assert not any(model.reliable)
+
+
+def test_naming_some_channels_by_other_names_keeps_every_channel():
+    image = simulate.channels(dyes=["DAPI", "AF488", "AF555", "AF647"], size=160).image
+    image = image.drop_vars("wavelength", errors="ignore")
+    image = image.assign_coords(band_name=("band", ["DAPI", "FITC", "Cy3", "Cy5"]))
+    model = dyesplit.fit(image, F, dyes="Hoechst,GFP")
+    assert model.names == ("Hoechst", "GFP", "Cy3", "Cy5") and all(model.present)
+    assert model.spectra.argmax(axis=1).tolist() == [0, 1, 2, 3]
+
+
+def test_a_remedy_can_be_typed_as_it_stands():
+    pixels = simulate.channels(dyes=2, leak=0, colocalisation=0.4, size=160).image.values
+    reasons = " ".join(verdict.reason for verdict in dyesplit.fit(pixels, F, band_axis=0).verdicts)
+    options = re.findall(r"\((--control .*?IMAGE.?)\)", reasons)
+    assert options and all(len(shlex.split(option)) == 2 for option in options)

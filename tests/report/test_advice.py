@@ -24,7 +24,7 @@ START = "dyesplit fluorescence 'my cells.tif' --bands 0,1,2 --dyes"
 @pytest.mark.parametrize(
     ("reason", "command"),
     [
-        ("a control would settle it (--control dye 2=IMAGE)", "2 --denoise --control 'dye 2=CONTROL'"),
+        ('a control would settle it (--control "dye 2=IMAGE")', "2 --denoise --control 'dye 2=CONTROL'"),
         ("add a control (--control NAME=IMAGE)", "2 --denoise --control DAPI=CONTROL"),
         ("name the dyes (--dyes), or add a control (--control NAME=IMAGE)", "DAPI,NAME2 --denoise"),
         ("the image holds more dyes than were asked for: ask for them all", "DAPI,NAME2,NAME3 --denoise"),

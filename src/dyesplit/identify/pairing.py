@@ -9,6 +9,7 @@ import numpy as np
 
 from dyesplit.catalogue import Entry, as_seen, dye_in, nearest_spelling
 from dyesplit.identify.bands import Bands
+from dyesplit.identify.verdict import as_typed
 from dyesplit.metrics import best_pairs
 from dyesplit.modality import Modality
 from dyesplit.vocabulary import Array, kind_named
@@ -59,6 +60,9 @@ def pair_names(
     def free() -> list[int]:
         return [row for row in np.argsort(peaks, kind="stable").tolist() if names[row] is None]
 
+    # With nothing but their order to go by, one dye too few or too many puts the names on the wrong ones.
+    is_ordered = not (bands.measured or modality.has_true_colour)
+    is_uneven = is_ordered and np.isfinite(peaks[free()]).sum() != len(loose)
     listed = {hint: entry for hint in loose if (entry := dye_in(hint, modality))}
     if listed and (rows := free()):
         entries = list(listed.values())
@@ -73,9 +77,13 @@ def pair_names(
     for row, hint in zip(taken, unlisted, strict=False):
         names[row] = hint
     unfound = [hint for hint in hints if hint not in names]
-    is_certain = len(rows) == len(unlisted) == 1 and not unfound
+    is_last = len(rows) == len(unlisted) == 1 and not unfound
+    is_certain = is_last and not nearest_spelling(unlisted[0], modality)
     doubts = {hint: _why_unfound(hint, bands) for hint in unfound}
     doubts |= {} if is_certain else {hint: _why_unsure(hint, modality) for hint in unlisted if rows}
+    for name, entry in zip(names, in_label, strict=True):
+        if is_uneven and name in listed and not entry:
+            doubts[name] = _why_unordered(name)
     names = [label if name is None else name for name, label in zip(names, labels, strict=True)]
     return Pairing(names, peaks, unfound, doubts)
 
@@ -140,17 +148,28 @@ def _costs(
 
 def _why_unfound(name: str, bands: Bands) -> str:
     if name in bands.names:
-        return f"{name} was not found: no dye belongs to its band. Check the band (--dyes {name}=BAND)"
+        return f"{name} was not found: no dye belongs to its band. Check the band ({_band_option(name)})"
     return (
         f"{name} was not found: no dye fits that name. "
-        f"Check it, or say which band is its own (--dyes {name}=BAND)"
+        f"Check it, or say which band is its own ({_band_option(name)})"
     )
+
+
+def _why_unordered(name: str) -> str:
+    return (
+        f"the image has no wavelengths, and not one dye for each name, so {name} may be on the wrong map: "
+        f"give the wavelengths, or say which band is its own ({_band_option(name)})"
+    )
+
+
+def _band_option(name: str) -> str:
+    return f"--dyes {as_typed(f'{name}=BAND')}"
 
 
 def _why_unsure(name: str, modality: Modality) -> str:
     spelling = nearest_spelling(name, modality)
     return (
         f"{name} is not in the catalogue, so only the order of the names put it on this map: "
-        f"say which band is its own (--dyes {name}=BAND)"
+        f"say which band is its own ({_band_option(name)})"
         + (f", or correct it if you meant {spelling}" if spelling else "")
     )

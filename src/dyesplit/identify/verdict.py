@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -72,6 +73,8 @@ def judge(
         elif doubt.reason and not doubt.faint:
             partner = "another component" if doubt.other is None else names[doubt.other]
             reason = doubt.reason.format(name=name, other=partner)
+            for option in {f"{name}=IMAGE", f"{partner}=IMAGE"}:
+                reason = reason.replace(f"--control {option}", f"--control {as_typed(option)}")
         elif doubt.crowded:
             reason = "the image holds more dyes than were asked for, which get mixed in: ask for them all"
         elif not len(doubt.rivals):
@@ -89,6 +92,11 @@ def judge(
             )
         verdicts.append(Verdict(reliable, reason, degrees, low, high))
     return tuple(verdicts)
+
+
+def as_typed(argument: str) -> str:
+    """With the quotes that a name such as "dye 2" needs. Double ones suit Windows too."""
+    return argument if shlex.quote(argument) == argument else f'"{argument}"'
 
 
 def _uncertainty(spectrum: Array, rivals: Array) -> tuple[float, Array, Array]:

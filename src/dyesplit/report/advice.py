@@ -111,7 +111,7 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
         hint = f"This leaves out {listed(concern.names)}."
         return Remedy("dyes", kept, hint) if set(kept) <= set(dyes) else Remedy("n_dyes", len(kept), hint)
     if "control" in reason:
-        stated = re.search("--control (.+?)=IMAGE", reason)
+        stated = re.search('--control "?(.+?)=IMAGE', reason)
         unstated = AUTOFLUORESCENCE if "dye or autofluorescence" in reason else concern.names[0]
         name = stated[1] if stated and stated[1] != "NAME" else unstated
         what = "an unstained specimen" if name == AUTOFLUORESCENCE else f"{name} alone"

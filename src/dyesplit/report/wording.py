@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from dyesplit.model.result import Result
 
 OPENINGS = re.compile(r"(a|band|how|in|its?|much|no|one|other|part|spectra|the|these|this|too|up) ")
-_OPTION = re.compile(r" \(--(?:[a-z-]+|(?:control|dyes) .+?=(?:IMAGE|BAND))\)")  # a page gives whole commands
+# An option in brackets. A page gives whole commands instead.
+_OPTION = re.compile(r' \(--(?:[a-z-]+|(?:control|dyes) .+?=(?:IMAGE|BAND)"?)\)')
 MOST_NAMED = 8  # dyes in one sentence
 
 

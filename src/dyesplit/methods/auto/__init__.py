@@ -113,7 +113,11 @@ class Auto(Settings, Method):
         fitter = Fitter.of(problem, gather_evidence(problem, noise, subspace, settings), known, settings)
         best, *others = search(fitter)
         is_blind = problem.n_dyes is None and not problem.dyes
-        if may_leak and is_blind and recognition.is_one_per_band(best.unmixed.in_bands, subspace):
+        if (
+            may_leak
+            and is_blind
+            and recognition.is_one_per_band(best.unmixed.in_bands, best.unmixed.widespread, subspace)
+        ):
             return in_channels(recognition.channel_dyes(problem))
         if (
             may_leak

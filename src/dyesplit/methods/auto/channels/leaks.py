@@ -16,7 +16,7 @@ from dyesplit.sample.noise import Noise
 from dyesplit.vocabulary import Array
 
 STEPS = 4
-LEAST_ODDS = 0.7  # of a leak over none, at which it is taken out
+LEAST_ODDS = 1.6  # of a leak over none, at which it is taken out
 NO_LEAK = 0.015  # the spread of what counts as none
 HARMFUL = 0.08  # an error in a leak that a user would mind
 CONTRADICTED = 0.99  # the chance of being off from which a known leak is doubted

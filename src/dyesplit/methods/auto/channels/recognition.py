@@ -37,14 +37,14 @@ def is_plainly_one_per_band(problem: Problem, subspace: Subspace) -> bool:
         return True
     is_plain = 2 * sum(map(bool, names)) > bands or subspace.independence > INDEPENDENT
     if problem.dyes:  # a channel that the user did not name still has a dye, which may leak into theirs
-        return is_plain and set(problem.dyes) <= set(channel_dyes(problem))
+        return is_plain and all(kind_named(name) == "dye" or name in names for name in problem.dyes)
     return is_plain and problem.n_dyes is None
 
 
-def is_one_per_band(spectra: Array, subspace: Subspace) -> bool:
-    """Whether one of those (component, band) spectra peaks in each band, as in ordinary channels."""
+def is_one_per_band(spectra: Array, is_background: Array, subspace: Subspace) -> bool:
+    """Whether there are as many dyes as bands, or one of those (component, band) spectra peaks in each."""
     peaks = np.argmax(spectra / np.sqrt(subspace.bright), axis=1)
-    return bool(len(set(peaks.tolist())) == spectra.shape[1])
+    return bool(spectra.shape[1] in (np.sum(~is_background), len(set(peaks.tolist()))))
 
 
 def channel_dyes(problem: Problem) -> list[str | None]:

@@ -47,6 +47,8 @@ def from_explanation(
     signed = unmixed.signed[kept]
     spectra[held:] = np.where(signed[held:, None], spectra[held:], spectra[held:].clip(0))
     present = (unmixed.clear_amounts[kept] > PRESENT) | (np.array(kinds, str) != "dye")
+    if problem.dyes and problem.wavelengths is None:  # noise must not take a place in the order of the names
+        spectra[~present & np.equal(names, None)] = 0
 
     missing = [name for name in fitter.prior.names if problem.dyes and name not in names]
     hosts: dict[int, Array] = {}  # for a missing dye's row, the components that could be holding its light
@@ -70,7 +72,7 @@ def from_explanation(
             for each in (found[row] for row in kept)
         ]
         found = [
-            each if there else absent(bands, bool(name and each.reliable))
+            each if there else absent(bands, bool(name) and each.reliable is not False)
             for each, there, name in zip(found, present, names, strict=True)
         ]
         for hidden, rows in hosts.items():

@@ -15,12 +15,14 @@ from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.signs import signs_of_error, spread_of
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
+from dyesplit.methods.auto.subspace import FEW_BANDS
 from dyesplit.methods.interface import Doubt, Problem
 from dyesplit.metrics import spectral_angle, unit_length
 from dyesplit.vocabulary import Array
 
 MISPLACED = 0.15  # share of its most light, under which a dye cannot peak in a band
 NAMES_MARGIN = 1.0  # nats by which a set of stains must lead, and by which no rarer one may fit better
+PLAIN_DYE = 2.0  # nats by which a dye must be likelier, to overrule the user's word that it is a background
 SLIGHT, GROSS = 0.01, 0.15  # shares of unexplained spots: of no account, and past which nothing is reliable
 
 # Why each sign of error matters, in the user's terms. A remedy follows.
@@ -36,6 +38,10 @@ _REASONS = {
     "own_shade": "{name} and another component may be shades of one dye",
     "own_kind": "{name} may be a dye or a background",
 }
+_LIKE_A_DYE = (
+    "{name} has the spectrum and the patchy map of a dye: name the dyes (--dyes), "
+    "and check that an unstained control holds none"
+)
 _MIXED_IN = "up to {share:.0%} of the map of {{other}} may be {{name}}, which is seldom seen without it: "
 
 
@@ -55,6 +61,8 @@ def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) 
         if not is_reliable and cause in _REASONS:
             doubt = replace(doubt, other=None, reason=f"{_REASONS[cause]}: {remedy}")
         doubts.append(replace(doubt, faint=bool(unmixed.clear_amounts[held + at] < CLEAR)))
+    for row in _dyes_taken_for_background(fitter, best):
+        doubts[row] = replace(doubts[row], reliable=False, other=None, reason=_LIKE_A_DYE)
     if any(role.kind == "unasked" for role in best.casting.roles):
         return [replace(each, crowded=True, reliable=False, reason=None) for each in doubts]
     if shared:
@@ -63,6 +71,19 @@ def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) 
             for each in doubts
         ]
     return doubts
+
+
+def _dyes_taken_for_background(fitter: Fitter, best: Explanation) -> list[int]:
+    """The backgrounds that the user gave or asked for, which would plainly be dyes without their word."""
+    unmixed = best.unmixed
+    is_told = (np.arange(unmixed.count) < len(fitter.known)) | fitter.roles.wants_background
+    rows = np.flatnonzero(is_told & unmixed.widespread & (unmixed.clear_amounts > CLEAR))
+    if not len(rows) or len(fitter.problem.signal) <= FEW_BANDS:  # few bands show no shape
+        return []
+    blind = fitter.with_nothing_known().fit(unmixed.spectra, is_near=True)
+    assert blind.comparison
+    odds = calibration.log_odds("background", fitter.roles.background_signs(blind.unmixed, blind.comparison))
+    return rows[odds[rows] < -PLAIN_DYE].tolist()
 
 
 def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
@@ -97,12 +118,13 @@ def _spectrum_doubt(unmixed: Unmixed, row: int, covariance: Array, is_reliable: 
 
 
 def _misnamed(problem: Problem, name: str) -> Doubt | None:
-    """If a known spectrum peaks where the dye of that name has next to no light."""
+    """If a known spectrum or the dye of that name peaks where the other has next to no light."""
     dye, spectrum, nm = lookup(name, problem.modality), problem.known[name].mean(axis=0), problem.wavelengths
     if nm is None or not isinstance(dye, Fluorophore):
         return None
     light, peak = light_through_filters(dye, nm), spectrum.argmax()
-    if light[peak] >= MISPLACED * light.max():
+    own = spectrum[dye.emission(nm) >= 0.7 * dye.emission(nm).max()].max()
+    if light[peak] >= MISPLACED * light.max() and own >= MISPLACED * spectrum[peak]:
         return None
     reason = (
         f"the spectrum given for {{name}} peaks at {nm[peak]:.0f} nm, and that dye at {dye.peak_nm:.0f} nm: "
