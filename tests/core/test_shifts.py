@@ -61,6 +61,17 @@ def test_only_the_bands_of_a_cube_that_are_off_move(bands):
     np.testing.assert_allclose(found, truth, atol=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("band", "pixels"), [(1, 0), (1, 1), (1, 2), (2, 2)])
+def test_the_channel_that_is_off_moves_though_one_leak_shows_in_few_places(band, pixels, seed):
+    truth = np.outer(np.arange(3) == band, (0, pixels))
+    found = measure_shifts(dyesplit.simulate.channels(leak=0.3, band_shift=truth, size=256, seed=seed).image)
+    if pixels:
+        np.testing.assert_allclose(found, truth, atol=0.2)
+    else:
+        assert found is None
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_else_passes_for_a_shift(seed):
     first, second = maps = spots(2, seed)

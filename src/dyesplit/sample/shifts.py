@@ -27,10 +27,12 @@ REACH = 4  # pixels; a peak of correlation must lie within this. `_correlate` ta
 
 # What makes the evidence for a pair of bands clear
 CORRELATION, SIGNIFICANCE = 0.2, 5.0  # of their detail at the peak, and that in standard errors
+FAINT_CORRELATION, FAINT_SIGNIFICANCE = 0.05, 2.5  # the same, for a dye that is in few of the windows
 TROUGH = 0.6  # of the peak; a deeper trough shows structures that lie side by side
 PRECISION = 0.2  # pixels of standard error, from the scatter between windows
 BLOCK, BEST_BLOCKS = 8, 0.985  # the side of a block, and the quantile of those where one dye is alone
 COPY, GAIN = 0.9, 0.75  # their correlation once lined up, and the most that is left of what it lacked
+LIKE = 0.8  # in place of COPY, where two pairs show the same shift
 
 DRIFT = 1.0  # pixels by which many slight shifts must add up
 LEAST_SHIFT, LEAST_MOVE = 0.3, 0.1  # pixels: some band is off by the first, and then the second is worth it
@@ -45,6 +47,7 @@ class Link(NamedTuple):
     second: int
     shift: Array  # (y, x)
     error: float
+    is_strong: bool
 
 
 def measure_shifts(image: xr.DataArray, ignored: Collection[int] = ()) -> Array | None:
@@ -64,8 +67,10 @@ def measure_shifts(image: xr.DataArray, ignored: Collection[int] = ()) -> Array 
     _tame(detail, _TAPER)
     links = _links(_correlations(detail, pairs), pairs)
     slight = [link for link in links if np.hypot(*link.shift) <= LEAST_SHIFT]
-    large = [link for link in links if np.hypot(*link.shift) > LEAST_SHIFT and _is_copy(windows, link)]
-    found = _band_shifts(slight + large, len(bands), LEAST_SHIFT if large else DRIFT)
+    if large := _copies(windows, links):  # even a faint link tells which of two bands is the one that is off
+        found = _band_shifts(slight + large, len(bands), LEAST_SHIFT)
+    else:
+        found = _band_shifts([link for link in slight if link.is_strong], len(bands), DRIFT)
     if found is None or not _explains_more(windows, found):
         return None
     shifts = np.zeros((len(image), 2))
@@ -236,16 +241,18 @@ def _links(correlations: Array, pairs: Array) -> list[Link]:
     overlap = np.cos(np.pi * np.arange(-REACH, REACH + 1) / (SIDE - 4))  # of two tapers
     means = correlations.mean(axis=-1).reshape(count, -1)
     y, x = np.divmod(means.argmax(axis=1), width)
-    clear = (means.max(axis=1) > CORRELATION) & (-means.min(axis=1) < TROUGH * means.max(axis=1))
+    heights = means.max(axis=1)
+    clear = (heights > FAINT_CORRELATION) & (-means.min(axis=1) < TROUGH * heights)
     clear &= (np.minimum(y, x) > 0) & (np.maximum(y, x) < width - 1)
-    if not clear.any():
+    if not (clear & ((heights > CORRELATION) | (y != REACH) | (x != REACH))).any():
         return []
     steps = np.arange(-1, 2)
     y, x, pairs = y[clear, None, None] + steps[:, None], x[clear, None, None] + steps, pairs[clear]
     near = correlations[np.flatnonzero(clear)[:, None, None], y, x] / (overlap[y] * overlap[x])[..., None]
 
     peaks = near[:, 1, 1]
-    significant = peaks.mean(axis=1) * windows**0.5 > SIGNIFICANCE * peaks.std(axis=1)
+    significance = peaks.mean(axis=1) * windows**0.5 / peaks.std(axis=1).clip(1e-30)
+    strong = (heights[clear] > CORRELATION) & (significance > SIGNIFICANCE)
     near = near * (peaks.clip(0) / (1.1 - peaks.clip(0, 1) ** 2))[:, None, None]  # by each window's precision
     slopes = np.stack([near[:, 2, 1] - near[:, 0, 1], near[:, 1, 2] - near[:, 1, 0]], axis=1) / 2
     down, across = (
@@ -260,10 +267,11 @@ def _links(correlations: Array, pairs: Array) -> list[Link]:
     pulls = inverse @ (slopes - np.einsum("pijw,pj->piw", curvatures, fractions))
     errors = np.sqrt((pulls**2).sum(axis=(1, 2)))
     shifts = np.stack([y[:, 1, 0], x[:, 0, 1]], axis=1) - REACH + fractions
-    sound = (
-        significant & (errors < PRECISION) & (np.linalg.det(total) > 0) & (np.abs(fractions) < 1).all(axis=1)
-    )
-    return [Link(pairs[at, 0], pairs[at, 1], shifts[at], errors[at]) for at in np.flatnonzero(sound)]
+    sound = (significance > FAINT_SIGNIFICANCE) & (errors < PRECISION)
+    sound &= (np.linalg.det(total) > 0) & (np.abs(fractions) < 1).all(axis=1)
+    return [
+        Link(pairs[at, 0], pairs[at, 1], shifts[at], errors[at], strong[at]) for at in np.flatnonzero(sound)
+    ]
 
 
 def _before_and_after(windows: Array, shifts: Array) -> list[Array]:
@@ -274,15 +282,34 @@ def _before_and_after(windows: Array, shifts: Array) -> list[Array]:
     return [_laplacian(each)[:, 2:-2, 2:-2].astype(float) for each in (windows, aligned)]
 
 
-def _is_copy(windows: Array, link: Link) -> bool:
-    """Whether lining a pair up makes their detail all but the same in places, as no two markers' is."""
+def _copies(windows: Array, links: list[Link]) -> list[Link]:
+    """The large links whose detail is all but the same in places once lined up, as no two markers' is.
+
+    Less will do where a band is off alike from two others, since a marker would not lie so beside both.
+    """
+    large = [link for link in links if np.hypot(*link.shift) > LEAST_SHIFT]
+    likeness = [_likeness(windows, link) for link in large]
+    kept = {at for at, value in enumerate(likeness) if value > COPY}
+    linked = [{link.first, link.second} for link in links]
+    for (at, one), (to, other) in combinations(enumerate(large), 2):
+        ends = {one.first, one.second} ^ {other.first, other.second}
+        sign = 1 if one.first == other.first or one.second == other.second else -1
+        agree = len(ends) == 2 and np.hypot(*(one.shift - sign * other.shift)) < LEAST_SHIFT
+        needed = COPY if ends in linked else LIKE  # two bands that share detail are one witness
+        if agree and max(likeness[at], likeness[to]) > needed:
+            kept |= {at, to}
+    return [large[at] for at in sorted(kept)]
+
+
+def _likeness(windows: Array, link: Link) -> float:
+    """The correlation of a pair's detail in its best places once lined up; 0 if that gains little."""
     likeness = []
     for detail in _before_and_after(windows[[link.first, link.second]], np.array([[0, 0], link.shift])):
         blocks = detail.reshape(2, len(detail[0]) // BLOCK, BLOCK, -1, BLOCK, windows.shape[-1])
         first, second = blocks / np.sqrt((blocks**2).sum(axis=(2, 4), keepdims=True)).clip(1e-300)
         likeness.append(np.quantile((first * second).sum(axis=(1, 3)), BEST_BLOCKS))
     before, after = likeness
-    return bool(after > COPY and 1 - after < GAIN * (1 - before))
+    return float(after) if 1 - after < GAIN * (1 - before) else 0.0
 
 
 def _explains_more(windows: Array, shifts: Array) -> bool:
@@ -296,7 +323,7 @@ def _band_shifts(links: list[Link], bands: int, least: float) -> Array | None:
     if sum(np.hypot(*link.shift) for link in links) <= least:
         return None
     shifts, variances, groups = np.zeros((bands, 2)), np.zeros((bands, bands)), np.arange(bands)
-    for first, second, shift, error in sorted(links, key=lambda link: link.error):
+    for first, second, shift, error, _ in sorted(links, key=lambda link: link.error):
         misfit = shift - (shifts[second] - shifts[first])
         ours, theirs = groups == groups[first], groups == groups[second]
         if groups[first] != groups[second]:
