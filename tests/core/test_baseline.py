@@ -340,3 +340,34 @@ def test_a_crowded_field_with_dark_gaps_keeps_its_offset_and_is_not_doubted():
     calibration = sample_of(np.tile(recorded(cells(4, 256)).values, (1, 6, 6)), F).calibration
     np.testing.assert_allclose(calibration.baseline, OFFSET, atol=1)
     assert calibration.baseline_doubt is None
+
+
+def cell_on_tinted_glass(glass, rim):
+    radius = np.hypot(*np.indices((160, 160)) - 80)
+    stain = (radius < 45) * np.tensordot(STAINS.T, 0.3 * (texture(2, 160) + 1).clip(0), 1)
+    light = np.reshape(glass, (3, 1, 1)) * 10**-stain * (1 + rim * np.exp(-(((radius - 50) / 3) ** 2)))
+    return (light + np.random.default_rng(1).normal(0, 1, light.shape)).round().astype("u1")
+
+
+@pytest.mark.parametrize("glass", [(92, 141, 174), (170, 150, 100), (150, 150, 150)])
+def test_a_bright_rim_is_not_the_glass(glass):
+    result = dyesplit.unmix(cell_on_tinted_glass(glass, rim=0.4), B, band_axis=0)
+    np.testing.assert_allclose(result.model.baseline, glass, atol=2)
+    assert not any(result.reliable)
+
+
+@pytest.mark.parametrize("offset", [3, 60])
+def test_fluorescence_that_is_run_as_a_slide_is_doubted(offset):
+    light = offset + 70 * (texture(1, 200) - 0.8).clip(0) * np.reshape([0.5, 1, 0.6], (3, 1, 1))
+    pixels = (light + np.random.default_rng(1).normal(0, 0.5, light.shape)).clip(1, 255).astype("u1")
+    verdicts = dyesplit.unmix(pixels, B, band_axis=0, n_dyes=1).verdicts
+    assert not verdicts[0].reliable and "choose fluorescence" in verdicts[0].reason
+
+
+@pytest.mark.skipif("DYESPLIT_DATA" not in os.environ, reason="needs the real images")
+def test_real_pictures_that_are_not_of_stains_are_doubted():
+    root = Path(os.environ["DYESPLIT_DATA"]) / "formats"
+    cell = dyesplit.unmix(root / "nd2/rgb_brightfield.nd2", B)
+    np.testing.assert_allclose(cell.model.baseline, (92, 141, 174), atol=4)
+    assert not any(cell.reliable)
+    assert not any(dyesplit.unmix(root / "czi/RGB-8bit.czi", B).reliable)

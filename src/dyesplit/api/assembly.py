@@ -59,6 +59,8 @@ def assemble(
         hints=(*problem.dyes, *(name for name in problem.known if name in (separation.names or ()))),
         band_names=problem.band_names,
     )
+    if mistaken := sample.calibration.modality_doubt:
+        identities = [replace(identity, doubt=mistaken) for identity in identities]
     signed = np.array(kinds, str) == "artifact" if separation.signed is None else separation.signed
     present = np.ones(len(kinds), bool) if separation.present is None else separation.present
     components = Components.identified(identities, spectra, kinds, signed, present)

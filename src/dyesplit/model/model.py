@@ -33,7 +33,7 @@ from dyesplit.model.instrument import Instrument
 from dyesplit.model.provenance import Origin, Steps, baseline_source
 from dyesplit.model.reference import Reference
 from dyesplit.model.result import Result, solve, solve_denoised
-from dyesplit.sample.calibration import NO_BACKGROUND, NO_GLASS
+from dyesplit.sample.calibration import NO_BACKGROUND, NO_GLASS, TWO_WHITES
 from dyesplit.sample.exposure import exposure_note, exposure_of, exposure_ratio
 from dyesplit.stream.blockwise import aligned
 from dyesplit.vocabulary import Array, Kind, Progress, kind_named, silent
@@ -535,7 +535,7 @@ class Model:
         if instrument is self.instrument and self.exposure_ratio is None:  # and so the solver is kept
             return self
         earlier = None if self.exposure_ratio is None else exposure_note(self.exposure_ratio)
-        outdated = (earlier, *(NO_BACKGROUND, NO_GLASS) * instrument.is_baseline_known)
+        outdated = (earlier, *(NO_BACKGROUND, NO_GLASS, TWO_WHITES) * instrument.is_baseline_known)
         notes = tuple(dict.fromkeys((*(note for note in self.notes if note not in outdated), *notes)))
         return replace(self, instrument=instrument, notes=notes, exposure_ratio=ratio)
 

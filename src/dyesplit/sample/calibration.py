@@ -11,9 +11,10 @@ from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.modality.brightfield import OTHER_LAMP
 from dyesplit.sample.baseline import Emptiest, find_emptiest
+from dyesplit.sample.binning import BIN, binned
 from dyesplit.sample.border import is_rectangular
 from dyesplit.sample.defects import dead_bands
-from dyesplit.sample.glass import find_palest, rgb_white, stain_in_palest
+from dyesplit.sample.glass import find_palest, find_plateau, is_mostly_dark, rgb_white, stain_in_palest
 from dyesplit.sample.mosaic import Mosaic
 from dyesplit.sample.noise import Noise
 from dyesplit.sample.offset import NOISE_SLACK
@@ -26,11 +27,20 @@ CHANCE = 4.0  # standard errors by which a baseline must differ to contradict an
 FAR_WHITER = 0.3  # no tissue's palest part is this much denser than its glass in every band
 UNSURE_WHITE, UNSURE_RGB_WHITE = 0.1, 0.15  # share of the mean density from which its error matters,
 LEAST_UNSURE = 0.01  # if it is also more than this density
+HALO = 0.08  # density by which a plateau must differ from the palest spots to be a rival for the glass
 FURTHER = 2.0  # a cube's glass may lie so many times as far past its palest spots as they are past its blank
 TINY = 1e-30
 NO_GLASS = (
     "No bare glass is in view, so the white level is an estimate and every amount may be off by the same "
     "density; give the reading through bare glass as white (--white)."
+)
+TWO_WHITES = (
+    "A wide, even part of the field is darker than its palest spots, and either could be bare glass; "
+    "give the reading through bare glass as white (--white)."
+)
+NOT_A_SLIDE = (
+    "most of this image is dark, as in fluorescence or a dark field: choose fluorescence, "
+    "or if it is a slide, give the reading through bare glass as white (--white)"
 )
 NO_BACKGROUND = (
     "No part of the field is dark, so some of its light may have been taken for the camera's offset and "
@@ -55,6 +65,7 @@ class Calibration:
     evidence: Emptiest  # the emptiest part that cannot be padding
     border: Border | None = None
     baseline_doubt: str | None = None  # why the baseline is not known well enough for amounts
+    modality_doubt: str | None = None  # why the image may be of another kind than was said
     shifts: Array | None = None  # (band, 2): pixels in y and x by which the bands were off, and are no longer
 
     @property
@@ -134,9 +145,15 @@ def calibrate(
         levels[screened.used] = raw
         return levels
 
-    doubt = None
+    doubt = modality_doubt = None
     if baseline is None and modality.blank_is_baseline:
         glass, doubt = _glass(mosaic, screened, valid, emptiest, modality, is_rgb)
+        blocks, whole = binned(screened.signal, valid, BIN)
+        plateau = find_plateau(blocks, whole)
+        if is_mostly_dark(blocks, whole, glass):
+            modality_doubt = NOT_A_SLIDE
+        elif plateau and (plateau.signal - glass).mean() > HALO:  # a cell bends light into a bright rim
+            glass, doubt = plateau.signal if plateau.surrounds else glass, TWO_WHITES
         baseline = in_every_band(glass)
     elif baseline is None:
         baseline = in_every_band(emptiest.baseline_signal)
@@ -156,6 +173,7 @@ def calibrate(
         evidence=evidence,
         border=mosaic.border,
         baseline_doubt=doubt,
+        modality_doubt=modality_doubt,
     )
     return calibration, screened.signal, valid & inside
 

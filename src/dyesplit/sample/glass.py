@@ -27,6 +27,14 @@ STAIN_PRIOR = np.gradient(STAINS) / THIN_STAIN / (1 + STAINS / THIN_STAIN) ** 2
 COLOUR_ERROR = 0.15  # by which that stain's colour may differ from the pale tissue's, per unit of density
 PLATEAU = 0.015  # where this share of the pixels is as pale as the palest, they are as likely glass as not
 
+# A plateau is a featureless part of one colour. In density, between the means of blocks:
+SMOOTH, ONE_COLOUR = 0.01, 0.03  # from a block to its neighbours, and to the plateau's median
+WIDE, FEWEST_BLOCKS = 0.12, 50  # the least share of the blocks that it covers, and their least number
+UNTEXTURED = 0.6  # of its blocks that are within twice SMOOTH, the share within it. Even tissue has fewer
+SURROUNDS = 0.7  # share of the image's edge
+DARK = 0.7  # the median density, in its clearest band, of a picture that is not of a slide;
+DIM, FLOOR = 0.3, 0.2  # or this, on a camera's offset: then it rises by this share of what it falls
+
 # In a cube, whose lamp is unknown:
 TAIL = (0.004, 0.03)  # quantiles of the spots' density, between which glass is level and tissue rises
 CHANCE = 2.0  # standard errors by which noise alone sets those apart
@@ -41,6 +49,45 @@ class Palest(NamedTuple):
     signal: Array  # (band,)
     share: float  # of the pixels that are as pale
     tissue: Array  # (band,): the mean signal of pale tissue
+
+
+class Plateau(NamedTuple):
+    """A slide's wide and featureless part."""
+
+    signal: Array  # (band,)
+    surrounds: bool  # whether it lies all round the rest, as the field does round a cell
+
+
+def find_plateau(blocks: Array, whole: Array) -> Plateau | None:
+    """From the (band, y, x) density of blocks. None if there is none, or if a paler part is smooth too."""
+    grey = np.where(whole, blocks.mean(axis=0), np.nan)
+    middle, inner = grey[1:-1, 1:-1], whole[1:-1, 1:-1]
+    neighbours = np.array([grey[:-2, 1:-1], grey[2:, 1:-1], grey[1:-1, :-2], grey[1:-1, 2:]])
+    steps = np.abs(neighbours - middle).max(axis=0)
+    smooth = steps < SMOOTH
+    fewest = max(WIDE * np.count_nonzero(inner), FEWEST_BLOCKS)
+    if np.count_nonzero(smooth) < fewest:
+        return None
+    colours = blocks[:, 1:-1, 1:-1]
+    signal = np.median(colours[:, smooth], axis=1)
+    alike = inner & (np.abs(colours - signal[:, None, None]).max(axis=0) < ONE_COLOUR)
+    has_paler = np.count_nonzero(smooth & (middle < signal.mean() - ONE_COLOUR)) > PLATEAU * smooth.size
+    nearly = np.count_nonzero(alike & (steps < 2 * SMOOTH))
+    if has_paler or np.count_nonzero(smooth & alike) < max(fewest, UNTEXTURED * nearly):
+        return None
+    edge = inner.copy()
+    edge[1:-1, 1:-1] = False
+    return Plateau(signal, bool(np.count_nonzero(alike & edge) > SURROUNDS * np.count_nonzero(edge)))
+
+
+def is_mostly_dark(blocks: Array, whole: Array, glass: Array) -> bool:
+    """Whether next to no block is bare glass, and most are nearly black or as dark as any."""
+    clearest = (blocks - glass[:, None, None].astype(np.float32)).min(axis=0)[whole]
+    if len(clearest) < FEWEST_BLOCKS or (np.abs(clearest) < ONE_COLOUR).mean() > PLATEAU:
+        return False
+    ranks = len(clearest) // 100, len(clearest) // 2, -1 - len(clearest) // 100
+    low, median, high = np.sort(clearest)[list(ranks)]
+    return bool(median > DARK or (median > DIM and high - median < FLOOR * (median - low)))
 
 
 def find_palest(signal: Array, valid: Array) -> Palest | None:
