@@ -29,6 +29,7 @@ ZERO_ERROR = 0.003  # of its peak, by which a spectrum may seem to dip below zer
 SETTLED_DEGREES, SMALL_DEGREES = 0.45, 4.0  # of a step
 CLOSE_DEGREES = 1.5  # within which two fits would end alike
 SUREST_SHADE = 0.98  # no chance counts as higher, so that the price of a shade has a limit
+COUNTED_ODDS = 0.1  # times the usual, that two dyes are one although the user counted both
 DIM = 10.0  # deviations, at which a dye gets half the discount
 LONGEST_MOVE = 0.3
 DAMPING = 0.8  # all spectra move at once, and two moves can mend the same fault
@@ -157,8 +158,8 @@ class Fitter:
             self.settings,
             step.likeliest_casting,
         )
-        left, shades, twins = misfit(unmixed), find_shades(unmixed, held), np.zeros(unmixed.count)
-        np.add.at(twins, shades.pairs[1], -settings.twin_price * np.log1p(-SUREST_SHADE * shades.chances))
+        left, shades = misfit(unmixed), find_shades(unmixed, held)
+        twins = self._shade_costs(shades, casting)
         conflict = settings.tension_worth * np.log1p(step.shortfalls.sum())
         rest = conflict - self._dim_discount(unmixed) + self.full_rank_price(unmixed.count)
         return Explanation(
@@ -174,6 +175,14 @@ class Fitter:
             step.support,
             step.comparison,
         )
+
+    def _shade_costs(self, shades: Shades, casting: Casting) -> Array:
+        """(component,): each pair that may be one dye costs its later member."""
+        is_dye = np.array([True] * len(self.known) + [role.kind == "dye" for role in casting.roles])
+        is_counted = is_dye[shades.pairs].all(axis=0) & (self.roles.wanted is not None)
+        odds = np.where(is_counted, COUNTED_ODDS, 1) * shades.chances
+        nats = -self.settings.twin_price * np.log1p(-SUREST_SHADE * odds / (odds + 1 - shades.chances))
+        return np.bincount(shades.pairs[1], nats, len(is_dye))
 
     def _dim_discount(self, unmixed: Unmixed) -> float:
         """A dim dye leaves little unexplained when it is missed, so it could never repay the full price."""
