@@ -66,6 +66,7 @@ def measure_shifts(image: xr.DataArray, ignored: Collection[int] = ()) -> Array 
     detail = _laplacian(windows)
     _tame(detail, _TAPER)
     links = _links(_correlations(detail, pairs), pairs)
+    links = [link for link in links if few or link.is_strong]  # noise gives a cube's dark bands faint ones
     slight = [link for link in links if np.hypot(*link.shift) <= LEAST_SHIFT]
     if large := _copies(windows, links):  # even a faint link tells which of two bands is the one that is off
         found = _band_shifts(slight + large, len(bands), LEAST_SHIFT)
@@ -295,8 +296,8 @@ def _copies(windows: Array, links: list[Link]) -> list[Link]:
         ends = {one.first, one.second} ^ {other.first, other.second}
         sign = 1 if one.first == other.first or one.second == other.second else -1
         agree = len(ends) == 2 and np.hypot(*(one.shift - sign * other.shift)) < LEAST_SHIFT
-        needed = COPY if ends in linked else LIKE  # two bands that share detail are one witness
-        if agree and max(likeness[at], likeness[to]) > needed:
+        are_apart = len(windows) <= ALL_PAIRS and ends not in linked  # or else they may be one witness
+        if agree and max(likeness[at], likeness[to]) > (LIKE if are_apart else COPY):
             kept |= {at, to}
     return [large[at] for at in sorted(kept)]
 
