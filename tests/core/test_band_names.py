@@ -105,6 +105,7 @@ def test_a_band_that_is_left_out_takes_its_name_with_it():
     image = labelled(["DAPI", "GFP", "Cy5"])
     image[1] = 7
     assert posed(image).band_names == ("DAPI", "Cy5")
+    image[1] = np.nan
     with pytest.raises(InputError, match="GFP is given band 1, which was left out"):
         posed(image, dyes={"GFP": 1})
 

@@ -99,3 +99,32 @@ def test_64_components_are_solved(solver):
         np.tensordot(spectra.T, maps, 1), band_axis=0
     )
     np.testing.assert_allclose(result.maps, maps, atol=0.5)
+
+
+CHANNELS = ("DAPI", "GFP", "Cy5")
+
+
+@pytest.mark.parametrize("band", range(3))
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (None, {"dyes": "Cy5,DAPI,GFP"}),
+        (None, {"dyes": "DAPI=0,GFP=1,Cy5=2"}),
+        (None, {"dyes": CHANNELS, "wavelengths": [460, 520, 680]}),
+        (None, {"known": dict(zip(CHANNELS, np.eye(3), strict=True))}),
+        (CHANNELS, {}),
+        (CHANNELS, {"n_dyes": 3}),
+    ],
+)
+def test_a_dye_whose_channel_is_blank_is_absent(labels, options, band, tmp_path):
+    pixels = dyesplit.simulate.channels(size=96, leak=0).image.values.copy()
+    pixels[band] = 0
+    coords = {"band_name": ("band", list(labels))} if labels else {}
+    result = dyesplit.unmix(xr.DataArray(pixels, dims=("band", "y", "x"), coords=coords), F, **options)
+    assert result.names == CHANNELS
+    assert list(result.present) == [each != band for each in range(3)]
+    assert not result.maps[band].any() and f"band {band} is blank" in result.verdicts[band].reason
+    for other in {0, 1, 2} - {band}:
+        assert np.corrcoef(result.maps[other].values.ravel(), pixels[other].ravel())[0, 1] > 0.98
+    result.model.save(tmp_path / "model.json")
+    assert Model.load(tmp_path / "model.json").present == result.model.present

@@ -12,7 +12,8 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.api.request import Request
-from dyesplit.identify.naming import identify, with_doubted_names
+from dyesplit.identify.naming import Identity, identify, with_doubted_names
+from dyesplit.identify.palette import GREYS
 from dyesplit.identify.verdict import Verdict, judge, unjudged
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_labels
@@ -39,9 +40,17 @@ class Fitted(NamedTuple):
 
 
 def assemble(
-    request: Request, image: xr.DataArray, sample: Sample, problem: Problem, separation: Separation
+    request: Request,
+    image: xr.DataArray,
+    sample: Sample,
+    problem: Problem,
+    separation: Separation,
+    blank: Mapping[int, str],
 ) -> Fitted:
-    """Scale, name and order the answer to a problem that was posed by that sample of the image."""
+    """Scale, name and order the answer to a problem that was posed by that sample of the image.
+
+    `blank` has, by band, the dyes that were left out of the problem.
+    """
     instrument = _instrument(image, sample.calibration, problem.is_rgb, separation.zero)
     instrument = replace(instrument, exposure=sample.exposure)
     used, method, doubts = sample.calibration.used, request.method, separation.doubts
@@ -59,6 +68,7 @@ def assemble(
         hints=(*problem.dyes, *(name for name in problem.known if name in (separation.names or ()))),
         band_names=problem.band_names,
     )
+    identities = _with_blank(identities, blank, spectra, kinds)
     if mistaken := sample.calibration.modality_doubt:
         identities = [replace(identity, doubt=mistaken) for identity in identities]
     signed = np.array(kinds, str) == "artifact" if separation.signed is None else separation.signed
@@ -124,6 +134,22 @@ def result_of(
                 own = separation.maps[row].reshape(shape)
                 np.multiply(own, peaks[row], out=target, where=valid.reshape(shape))
     return replace(labelled_result(model, image, maps, flags, mask, classes), steps=steps)
+
+
+def _with_blank(
+    identities: list[Identity], blank: Mapping[int, str], spectra: Array, kinds: tuple[Kind, ...]
+) -> list[Identity]:
+    """With an absent dye for each blank band, after the dyes of the bands before it."""
+    peaks = {
+        row: spectra[row].argmax() for row, kind in enumerate(kinds) if kind == "dye" and spectra[row].any()
+    }
+    for band, name in sorted(blank.items()):
+        doubt = f"{name} was not found: band {band} is blank. If it should be there, check that channel"
+        before = [at for at, each in enumerate(identities, 1) if peaks.get(each.index, band) < band]
+        identities = [replace(each, name=f"{name} (2)") if each.name == name else each for each in identities]
+        peaks[len(identities)] = band
+        identities.insert(max(before, default=0), Identity(len(identities), name, (), GREYS[0], doubt))
+    return identities
 
 
 def _kinds(separation: Separation) -> tuple[Kind, ...]:

@@ -13,10 +13,12 @@ from dyesplit.api.assembly import Fitted, assemble
 from dyesplit.api.request import Request
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_names, told_bands
+from dyesplit.inputs.blank_bands import owners_of_bands
 from dyesplit.inputs.knowledge import checked_count, checked_names
 from dyesplit.methods.interface import Problem
 from dyesplit.model.provenance import Origin
 from dyesplit.sample import Sample
+from dyesplit.sample.defects import FLAT
 from dyesplit.vocabulary import Array, kind_named
 
 
@@ -24,7 +26,7 @@ def learn(
     request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array], images: int = 1
 ) -> Fitted:
     """Find the spectra in a sample that has the image's bands. `known` includes those of the controls."""
-    problem = _problem(request, image, sample, known)
+    problem, blank = _problem(request, image, sample, known)
     request.progress("spectra", 0.0)
     separation = request.method.separate(problem)
     request.progress("spectra", 1.0)
@@ -32,25 +34,43 @@ def learn(
     shows_glass = problem.is_rgb or (sample.calibration.has_blank and request.modality.blank_is_baseline)
     if request.baseline.values is not None or (shows_glass and separation.maps is None):
         separation = replace(separation, zero=None)
-    fitted, controls = assemble(request, image, sample, problem, separation), tuple(request.controls or ())
+    fitted = assemble(request, image, sample, problem, separation, blank)
+    controls = tuple(request.controls or ())
     origin = Origin(
         images=images,
         controls=controls,
         known=tuple(name for name in known if not {name, name.rpartition(" (")[0]} & {*controls}),
-        dyes=tuple(name for name in problem.dyes if name not in known),
+        dyes=tuple(name for name in checked_names(request.dyes, known, request.modality)[0]),
         n_dyes=None if request.n_dyes is None else int(request.n_dyes),
         is_baseline_given=request.baseline.values is not None,
     )
     return fitted._replace(model=replace(fitted.model, origin=origin))
 
 
-def _problem(request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array]) -> Problem:
-    modality, used = request.modality, sample.calibration.used
+def _problem(
+    request: Request, image: xr.DataArray, sample: Sample, known: Mapping[str, Array]
+) -> tuple[Problem, dict[int, str]]:
+    """What the method is asked, and band -> name for the dyes left out as their channel is blank."""
+    modality, used, excluded = request.modality, sample.calibration.used, sample.calibration.excluded
+    flat = [band for band, reason in excluded.items() if reason == FLAT and not modality.is_density]
     dyes, bands = checked_names(request.dyes, known, modality)
-    told = told_bands(bands, image, sample.calibration.excluded)
-    n_dyes, users = checked_count(request.n_dyes, dyes, known, int(used.sum())), [*dyes, *known]
+    told = told_bands(bands, image, {band: why for band, why in excluded.items() if band not in flat})
+    n_dyes, users = checked_count(request.n_dyes, dyes, known, int(used.sum()) + len(flat)), [*dyes, *known]
     are_all = n_dyes == sum(kind_named(name) == "dye" for name in users)
-    names = tuple(compress(band_names(image, modality, users, told, are_all=are_all), used))
+    owners = band_names(image, modality, users, told, are_all=are_all)
+    names = tuple(compress(owners, used))
+    if needs_all := max(n_dyes or 0, len(known)) > used.sum():  # more dyes than lit bands: each has a channel
+        owners = owners_of_bands(owners, dyes, known, band_values(image, "wavelength"), modality)
+    wanted = owners if needs_all or n_dyes is None else users
+    blank = {
+        band: name for band in flat if (name := owners[band]) and name in wanted and kind_named(name) == "dye"
+    }
+    dyes = tuple(name for name in dyes if name not in {owners[band] for band in flat})
+    known = {name: rows for name, rows in known.items() if name not in blank.values()}
+    if n_dyes is not None:
+        nameless = [band for band in flat if band not in blank][: max(n_dyes - len(blank) - used.sum(), 0)]
+        blank |= {band: f"dye of band {band}" for band in nameless}
+        n_dyes = checked_count(n_dyes - len(blank), dyes, known, int(used.sum()))
 
     def in_use(name: str) -> Array | None:
         nm = band_values(image, name)
@@ -59,7 +79,7 @@ def _problem(request: Request, image: xr.DataArray, sample: Sample, known: Mappi
     wavelengths = in_use("wavelength")
     if wavelengths is not None and not np.ptp(wavelengths):  # as in a scan of the excitation alone
         wavelengths = None
-    return Problem(
+    problem = Problem(
         modality=modality,
         signal=sample.signal,
         valid=sample.valid,
@@ -73,3 +93,4 @@ def _problem(request: Request, image: xr.DataArray, sample: Sample, known: Mappi
         progress=request.progress,
         band_names=names if any(names) else (),
     )
+    return problem, blank

@@ -26,6 +26,7 @@ DARK_QUANTILES = (0.001, 0.05)  # of a band, which lie about 1.5 deviations of i
 GAP = 5.0  # times that distance by which its values stay clear of 0, if 0 is no reading
 MOST_LOST, CORNERS = 0.6, 0.2  # share of a band, and corners for each pixel of straight edge
 PADDED = 0.01  # least share of a slide that counts as padding
+FLAT = "the same value everywhere"  # why a blank band is left out
 
 
 def dead_bands(mosaic: Mosaic, modality: Modality) -> dict[int, str]:
@@ -41,7 +42,7 @@ def dead_bands(mosaic: Mosaic, modality: Modality) -> dict[int, str]:
     flat = dict.fromkeys(np.flatnonzero(unlit).tolist(), "no light")
     for band in np.flatnonzero(np.fmax.reduce(glance, axis=1) == np.fmin.reduce(glance, axis=1)).tolist():
         if np.fmax.reduce(values := pixels[band, shown]) == np.fmin.reduce(values):
-            flat[band] = "the same value everywhere"
+            flat[band] = FLAT
     return flat | dead if len(flat | dead) < len(pixels) - 1 else dead
 
 
