@@ -9,6 +9,7 @@ import numpy as np
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
 from dyesplit.methods.auto.spectral.misfit import misfit
 from dyesplit.methods.auto.spectral.moves import from_templates, larger, room_in, smaller, tightened
+from dyesplit.methods.auto.spectral.roles import PLAUSIBLE
 from dyesplit.methods.auto.spectral.starts import with_unexplained_colour
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
 
@@ -28,7 +29,7 @@ def search(fitter: Fitter) -> list[Explanation]:
     is_clear = first.casting.name_margin > CLEAR > first.casting.each_cost.max(initial=0)
     backgrounds = [role for role in first.casting.roles if role.kind == "background"]
     usual = [] if is_clear else [stains + backgrounds for stains in fitter.roles.usual_readings()]
-    for roles in first.casting.roles, *usual:
+    for roles in (first.casting.roles, *usual) if _suits_templates(fitter, first) else ():
         principal = fitter.evidence.subspace.principal[len(fitter.known) :][: len(roles)]
         if len(principal) == len(roles):
             tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]), tried)
@@ -45,17 +46,24 @@ def search(fitter: Fitter) -> list[Explanation]:
         if better is best:
             break
         best, change = better, better.unmixed.count - best.unmixed.count
-    if best is not begun:
+    if best is not begun and _suits_templates(fitter, best):
         again = from_templates(
             fitter, best.casting.roles, best.unmixed.spectra, [best], keeps_backgrounds=True
         )
         best, tried = _likeliest(fitter, [best, *again]), tried + again
-    for _ in range(MOST_LEAPS):
+    for _ in range(MOST_LEAPS if fitter.settings.leap_worth else 0):
         far = tightened(fitter, best)
         last, best, tried = best, _likeliest(fitter, [best, *far]), tried + far
         if best is last:
             break
     return [_with_usual_background(best, len(fitter.known)), *(each for each in tried if each is not best)]
+
+
+def _suits_templates(fitter: Fitter, explanation: Explanation) -> bool:
+    """Bands without wavelengths may be in any order. If no spectrum is like a template, they probably are."""
+    if fitter.problem.wavelengths is not None or not explanation.comparison:
+        return True
+    return bool(explanation.comparison.log_odds.max() > PLAUSIBLE)
 
 
 def _likeliest(fitter: Fitter, explanations: Sequence[Explanation]) -> Explanation:
