@@ -61,6 +61,17 @@ def test_only_the_bands_of_a_cube_that_are_off_move(bands):
     np.testing.assert_allclose(found, truth, atol=0.1)
 
 
+@pytest.mark.parametrize("pixels", [1, 2])
+def test_a_first_channel_that_is_off_is_mostly_found_from_its_one_leak(pixels):
+    truth = np.outer([1, 0, 0], (0, pixels))
+    scenes = (
+        dyesplit.simulate.channels(leak=0.3, band_shift=truth, size=256, seed=seed) for seed in range(6)
+    )
+    found = [each for scene in scenes if (each := measure_shifts(scene.image)) is not None]
+    assert len(found) >= 5
+    np.testing.assert_allclose([each[0] - each[1] for each in found], [[0, pixels]] * len(found), atol=0.4)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("band", "pixels"), [(1, 0), (1, 1), (1, 2), (2, 2)])
 def test_the_channel_that_is_off_moves_though_one_leak_shows_in_few_places(band, pixels, seed):

@@ -2,6 +2,7 @@
 
 LLVM vectorises only innermost loops, whose sums then go through memory at every term. With lanes the loop
 over pixels can be the outermost. They take `+`, `-`, `*` and `/`, with one another or with a number.
+With AVX2, `nnls` in plain loops took 1.2 (3 dyes) to 1.4 times (12 dyes) as long, on one core.
 """
 
 from __future__ import annotations

@@ -32,7 +32,7 @@ TROUGH = 0.6  # of the peak; a deeper trough shows structures that lie side by s
 PRECISION = 0.2  # pixels of standard error, from the scatter between windows
 BLOCK, BEST_BLOCKS = 8, 0.985  # the side of a block, and the quantile of those where one dye is alone
 COPY, GAIN = 0.9, 0.75  # their correlation once lined up, and the most that is left of what it lacked
-LIKE = 0.8  # in place of COPY, where two pairs show the same shift
+FEW_COPY = 0.7  # in place of COPY with few bands, where a weak leak may be all that two share
 
 DRIFT = 1.0  # pixels by which many slight shifts must add up
 LEAST_SHIFT, LEAST_MOVE = 0.3, 0.1  # pixels: some band is off by the first, and then the second is worth it
@@ -284,20 +284,15 @@ def _before_and_after(windows: Array, shifts: Array) -> list[Array]:
 
 
 def _copies(windows: Array, links: list[Link]) -> list[Link]:
-    """The large links whose detail is all but the same in places once lined up, as no two markers' is.
-
-    Less will do where a band is off alike from two others, since a marker would not lie so beside both.
-    """
+    """The large links whose detail is much the same in places once lined up, and any that agree."""
     large = [link for link in links if np.hypot(*link.shift) > LEAST_SHIFT]
-    likeness = [_likeness(windows, link) for link in large]
-    kept = {at for at, value in enumerate(likeness) if value > COPY}
-    linked = [{link.first, link.second} for link in links]
+    is_copy = [_likeness(windows, link) > (FEW_COPY if len(windows) <= ALL_PAIRS else COPY) for link in large]
+    kept = set(np.flatnonzero(is_copy).tolist())
     for (at, one), (to, other) in combinations(enumerate(large), 2):
         ends = {one.first, one.second} ^ {other.first, other.second}
         sign = 1 if one.first == other.first or one.second == other.second else -1
         agree = len(ends) == 2 and np.hypot(*(one.shift - sign * other.shift)) < LEAST_SHIFT
-        are_apart = len(windows) <= ALL_PAIRS and ends not in linked  # or else they may be one witness
-        if agree and max(likeness[at], likeness[to]) > (LIKE if are_apart else COPY):
+        if agree and (is_copy[at] or is_copy[to]):
             kept |= {at, to}
     return [large[at] for at in sorted(kept)]
 

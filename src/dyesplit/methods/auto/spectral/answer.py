@@ -48,7 +48,7 @@ def from_explanation(
     spectra[held:] = np.where(signed[held:, None], spectra[held:], spectra[held:].clip(0))
     present = (unmixed.clear_amounts[kept] > PRESENT) | (np.array(kinds, str) != "dye")
     if problem.dyes and problem.wavelengths is None:  # noise must not take a place in the order of the names
-        spectra[~present & np.equal(names, None)] = 0
+        spectra[~present & np.array([name is None for name in names], bool)] = 0
 
     missing = [name for name in fitter.prior.names if problem.dyes and name not in names]
     hosts: dict[int, Array] = {}  # for a missing dye's row, the components that could be holding its light

@@ -83,7 +83,7 @@ def _dyes_taken_for_background(fitter: Fitter, best: Explanation) -> list[int]:
     blind = fitter.with_nothing_known().fit(unmixed.spectra, is_near=True)
     assert blind.comparison
     odds = calibration.log_odds("background", fitter.roles.background_signs(blind.unmixed, blind.comparison))
-    return rows[odds[rows] < -PLAIN_DYE].tolist()
+    return [int(row) for row in rows if odds[row] < -PLAIN_DYE]
 
 
 def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
