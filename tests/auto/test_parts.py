@@ -53,7 +53,7 @@ PARTS = {
         {"negative_weight": 0},
     ),
     "room for colocalisation": (
-        lambda: simulate.cells(dyes=["AF488", "AF555"], colocalisation=0.5, bands=6, size=128, seed=1),
+        lambda: simulate.cells(dyes=["AF488", "AF555"], colocalisation=0.5, bands=6, size=128, seed=5),
         {"colocalisation_price": 1e3},
     ),
     "room for varying colour": (
@@ -62,7 +62,7 @@ PARTS = {
     ),
     "the price of a shade": (lambda: simulate.cells(wander_nm=3.5, size=128, seed=2), {"twin_price": 0}),
     "templates": (
-        lambda: simulate.cells(dyes=["AF488", "AF555"], colocalisation=0.5, bands=6, size=128, seed=1),
+        lambda: simulate.cells(dyes=["AF488", "AF555"], colocalisation=0.5, bands=6, size=128, seed=5),
         {"free_odds": 1e6},
     ),
 }

@@ -190,3 +190,10 @@ def test_a_control_of_a_broad_dye_that_the_catalogue_lacks_gives_its_spectrum():
     control = rng.poisson(broad[:, None, None] * rng.uniform(200, 900, (64, 64)))
     model = dyesplit.fit(control, F, band_axis=0, offset=0, controls={"mine": control})
     assert spectral_angle(model.spectra[model.names.index("mine")], broad) < 1
+
+
+def test_a_dye_that_is_taken_for_autofluorescence_puts_the_count_in_doubt():
+    faults = {"photons": 250, "texture": 0.2, "haze": 0.2, "colocalisation": 0.5}
+    scene = simulate.cells(dyes=["AF430", "ECFP"], bands=21, size=160, seed=100901, **faults)
+    model = dyesplit.fit(scene.image, "fluorescence")
+    assert model.kinds.count("dye") == 2 or not any(model.reliable)

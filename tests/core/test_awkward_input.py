@@ -182,6 +182,13 @@ def test_any_small_array_is_separated_or_refused(modality, data):
     assert np.isfinite(result.maps).all() and len(result.verdicts) == len(result.maps)
 
 
+@pytest.mark.parametrize("corner", [3, 8])
+def test_two_bands_that_differ_in_one_pixel_give_finite_maps(corner):
+    pixels = np.ones((2, 2, 9), "u1")
+    pixels[:, 0, 0], pixels[0, 1, 2] = (corner, 0), corner < 8
+    assert np.isfinite(dyesplit.unmix(pixels, F, band_axis=0).maps).all()
+
+
 def test_bands_in_any_order_give_the_same_dyes(scenes):
     scene, order = scenes["cells"], np.random.default_rng(0).permutation(10)
     plain, shuffled = (dyesplit.fit(image, F, n_dyes=3) for image in (scene.image, scene.image[order]))

@@ -90,7 +90,7 @@ def _likelihoods(separated: Separated, unit: Array, settings: Settings) -> tuple
     """(source, target, leak), with 1 for the likeliest leak of each pair, and the (source, target) slopes."""
     found = (separated.evidence(source, each, settings) for source, each in enumerate(unit))
     nats, slopes = map(np.array, zip(*found, strict=True))
-    return np.exp(nats - nats.max(axis=-1, keepdims=True)), slopes
+    return np.exp(nats - nats.max(axis=-1, keepdims=True), dtype=float), slopes
 
 
 def _invertible(table: Array) -> Array:

@@ -182,7 +182,8 @@ def _levels(
             near = error / (error + amount * amount / np.float32(WITHIN_NOISE))
             slope = shared / error * near * near
             own = max(amounts[source, at] - slope * amount, np.float32(1e-6))
-            clear = own * own / (own * own + np.float32(25) * (variance[source, at] - slope * shared))
+            unshared = max(variance[source, at] - slope * shared, np.float32(1e-4) * variance[source, at])
+            clear = own * own / (own * own + np.float32(25) * unshared)
             strength[at] = clear * clear * np.sqrt(min(own * dimming, _ONE))
             ratio[at], spread[at] = amount / own, error / (own * own)
         for at in range(count):

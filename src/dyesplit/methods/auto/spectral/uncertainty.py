@@ -12,6 +12,7 @@ from dyesplit.methods.auto.bands import light_through_filters
 from dyesplit.methods.auto.doubts import CLEAR, CONTRADICTED_DEGREES, UNSTAINED, contradicted, remedy_for
 from dyesplit.methods.auto.spectral import calibration
 from dyesplit.methods.auto.spectral.fitting import Explanation, Fitter
+from dyesplit.methods.auto.spectral.prior import ANY_DYE, BACKGROUND
 from dyesplit.methods.auto.spectral.roles import NAMED_MARGIN
 from dyesplit.methods.auto.spectral.signs import signs_of_error, spread_of
 from dyesplit.methods.auto.spectral.unmixed import Unmixed
@@ -86,6 +87,15 @@ def _dyes_taken_for_background(fitter: Fitter, best: Explanation) -> list[int]:
     return [int(row) for row in rows if odds[row] < -PLAIN_DYE]
 
 
+def _may_have_lost_a_dye(fitter: Fitter, best: Explanation) -> bool:
+    """Whether, with no count, a component with a dye's spectrum was only just taken for autofluorescence."""
+    if fitter.roles.wanted is not None or not best.comparison:
+        return False
+    is_like_dye = best.comparison.log_odds[:, ANY_DYE] > best.comparison.log_odds[:, BACKGROUND]
+    is_background = best.unmixed.widespread[len(fitter.known) :]
+    return bool(np.any(is_background & is_like_dye & (best.casting.kind_margins < PLAIN_DYE)))
+
+
 def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
     """What puts every component in doubt, the known ones too."""
     unmixed, remedy = best.unmixed, remedy_for(fitter.problem)
@@ -93,6 +103,8 @@ def _plain_reason(fitter: Fitter, best: Explanation) -> str | None:
         return f"{_REASONS['unexplained']}: {remedy}"
     if unmixed.count + 1 >= len(fitter.problem.signal) and unmixed.widespread[len(fitter.known) :].any():
         return f"too few bands are left to check what was taken for autofluorescence: {UNSTAINED}"
+    if _may_have_lost_a_dye(fitter, best):
+        return f"{_REASONS['kind']}: {remedy}"
     if NAMED_MARGIN < best.casting.name_margin < NAMES_MARGIN:
         return f"other dyes explain these colours about as well: {remedy}"
     if best.casting.rarer_lead > NAMES_MARGIN:
