@@ -192,7 +192,7 @@ def _levels(
         for at in range(count):
             own = strength[at]
             ratio[kept], spread[kept], strength[kept] = ratio[at], spread[at], own * weight[at]
-            is_kept = own > np.float32(0.03) * top
+            is_kept = own > np.float32(0.03) * top + np.float32(1e-20)  # less would underflow
             total, plain = total + is_kept * own * weight[at], plain + is_kept * own
             kept += is_kept
         for at in range(kept):
