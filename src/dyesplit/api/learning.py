@@ -40,7 +40,7 @@ def learn(
         images=images,
         controls=controls,
         known=tuple(name for name in known if not {name, name.rpartition(" (")[0]} & {*controls}),
-        dyes=tuple(name for name in checked_names(request.dyes, known, request.modality)[0]),
+        dyes=checked_names(request.dyes, known, request.modality)[0],
         n_dyes=None if request.n_dyes is None else int(request.n_dyes),
         is_baseline_given=request.baseline.values is not None,
     )

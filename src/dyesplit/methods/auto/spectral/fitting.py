@@ -152,12 +152,8 @@ class Fitter:
         )
 
     def _scored(self, step: _Step) -> Explanation:
-        unmixed, held, settings, casting = (
-            step.unmixed,
-            len(self.known),
-            self.settings,
-            step.likeliest_casting,
-        )
+        unmixed, casting = step.unmixed, step.likeliest_casting
+        held, settings = len(self.known), self.settings
         left, shades = misfit(unmixed), find_shades(unmixed, held)
         twins = self._shade_costs(shades, casting)
         conflict = settings.tension_worth * np.log1p(step.shortfalls.sum())
@@ -208,8 +204,8 @@ class _Step:
         held, count, basis = len(fitter.known), unmixed.count, unmixed.basis
         self.own, self.spectra = (np.arange(count - held), np.arange(held, count)), unmixed.spectra[held:]
         self.support = support_for(unmixed, fitter.settings, range(held, count))
-        self.curves = self.support.curves
-        self.shortfalls = np.sum(self.curves.max(axis=-1) - self.curves[..., len(MOVES) // 2], axis=1)
+        curves = self.support.curves
+        self.shortfalls = np.sum(curves.max(axis=-1) - curves[..., len(MOVES) // 2], axis=1)
         gram, pull = unmixed.span_equations()
         weight = fitter.settings.span_weight
         self.gram, self.span_pull = (
@@ -281,6 +277,6 @@ class _Step:
         return float(self.shortfalls.sum() - fits.sum())
 
     def _moments(self, width: float) -> tuple[Array, Array]:
-        mean, variance = moments(self.curves, width)
+        mean, variance = moments(self.support.curves, width)
         mean[self.own], variance[self.own] = 0, 1e-9  # adding a spectrum to itself changes nothing
         return mean, variance

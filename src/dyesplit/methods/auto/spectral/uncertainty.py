@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from dyesplit.vocabulary import Array
 
 MISPLACED = 0.15  # share of its most light, under which a dye cannot peak in a band
 NAMES_MARGIN = 1.0  # nats by which a set of stains must lead, and by which no rarer one may fit better
-PLAIN_DYE = 2.0  # nats by which a dye must be likelier, to overrule the user's word that it is a background
+PLAIN_DYE = 2.0  # nats by which a component is plainly a dye, or plainly a background
 SLIGHT, GROSS = 0.01, 0.15  # shares of unexplained spots: of no account, and past which nothing is reliable
 
 # Why each sign of error matters, in the user's terms. A remedy follows.
@@ -49,7 +50,9 @@ _MIXED_IN = "up to {share:.0%} of the map of {{other}} may be {{name}}, which is
 def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) -> list[Doubt]:
     """One for each component of the best explanation, the known ones first."""
     unmixed, held, remedy = best.unmixed, len(fitter.known), remedy_for(fitter.problem)
-    doubts, signs = _known_doubts(fitter, best), signs_of_error(fitter, best, others)
+    # The same spectra as if the user had said nothing. Two checks may need that fit, and most images neither.
+    untold = cache(lambda: fitter.with_nothing_known().fit(unmixed.spectra, is_near=True))
+    doubts, signs = _known_doubts(fitter, best, untold), signs_of_error(fitter, best, others)
     chances = calibration.chance(calibration.log_odds("wrong", signs))
     # The sign that adds most to the odds gives the reason. One that every dye shares puts all in doubt.
     parts = {name: calibration.WEIGHTS["wrong"][name] * values for name, values in signs.items()}
@@ -62,7 +65,7 @@ def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) 
         if not is_reliable and cause in _REASONS:
             doubt = replace(doubt, other=None, reason=f"{_REASONS[cause]}: {remedy}")
         doubts.append(replace(doubt, faint=bool(unmixed.clear_amounts[held + at] < CLEAR)))
-    for row in _dyes_taken_for_background(fitter, best):
+    for row in _dyes_taken_for_background(fitter, best, untold):
         doubts[row] = replace(doubts[row], reliable=False, other=None, reason=_LIKE_A_DYE)
     if any(role.kind == "unasked" for role in best.casting.roles):
         return [replace(each, crowded=True, reliable=False, reason=None) for each in doubts]
@@ -74,14 +77,16 @@ def doubts_of(fitter: Fitter, best: Explanation, others: Sequence[Explanation]) 
     return doubts
 
 
-def _dyes_taken_for_background(fitter: Fitter, best: Explanation) -> list[int]:
+def _dyes_taken_for_background(
+    fitter: Fitter, best: Explanation, untold: Callable[[], Explanation]
+) -> list[int]:
     """The backgrounds that the user gave or asked for, which would plainly be dyes without their word."""
     unmixed = best.unmixed
     is_told = (np.arange(unmixed.count) < len(fitter.known)) | fitter.roles.wants_background
     rows = np.flatnonzero(is_told & unmixed.widespread & (unmixed.clear_amounts > CLEAR))
     if not len(rows) or len(fitter.problem.signal) <= FEW_BANDS:  # few bands show no shape
         return []
-    blind = fitter.with_nothing_known().fit(unmixed.spectra, is_near=True)
+    blind = untold()
     assert blind.comparison
     odds = calibration.log_odds("background", fitter.roles.background_signs(blind.unmixed, blind.comparison))
     return [int(row) for row in rows if odds[row] < -PLAIN_DYE]
@@ -135,7 +140,8 @@ def _misnamed(problem: Problem, name: str) -> Doubt | None:
     if nm is None or not isinstance(dye, Fluorophore):
         return None
     light, peak = light_through_filters(dye, nm), spectrum.argmax()
-    own = spectrum[dye.emission(nm) >= 0.7 * dye.emission(nm).max()].max()
+    emission = dye.emission(nm)
+    own = spectrum[emission >= 0.7 * emission.max()].max()
     if light[peak] >= MISPLACED * light.max() and own >= MISPLACED * spectrum[peak]:
         return None
     reason = (
@@ -145,14 +151,14 @@ def _misnamed(problem: Problem, name: str) -> Doubt | None:
     return Doubt(spectrum[None], reliable=False, reason=reason)
 
 
-def _known_doubts(fitter: Fitter, best: Explanation) -> list[Doubt]:
+def _known_doubts(fitter: Fitter, best: Explanation, untold: Callable[[], Explanation]) -> list[Doubt]:
     """Let the known spectra go, and doubt those that the image then moves far, to a much better fit."""
     held, unmixed = len(fitter.known), best.unmixed
     doubts = [_misnamed(fitter.problem, name) or Doubt(unmixed.in_bands[:0]) for name in fitter.problem.known]
     if not held or best.misfit.outside + best.misfit.negative < SLIGHT:
         return doubts
     is_there = unmixed.clear_amounts[:held] > CLEAR
-    freed = fitter.with_nothing_known().fit(unmixed.spectra, is_near=True)
+    freed = untold()
     if freed.misfit.cost < best.misfit.cost - fitter.settings.component_price:
         degrees = spectral_angle(unmixed.in_bands[:held], freed.unmixed.in_bands[:held])
         for row in np.flatnonzero(is_there & (degrees > CONTRADICTED_DEGREES) & ~unmixed.widespread[:held]):
