@@ -42,6 +42,23 @@ def test_a_leak_between_channels_a_pixel_and_a_half_apart_is_found(data):
     assert 0.6 < leaks_of(dyesplit.fit(pair, F))[0, 1] < 0.85  # the lower edge of the channels' scatter
 
 
+@pytest.mark.parametrize("photons", [100, 500])
+@pytest.mark.parametrize("shift", [(0, 1.5), (-2, 1)])
+def test_a_weak_leak_between_shifted_channels_is_found_or_else_doubted(shift, photons):
+    for seed in range(3):
+        scene = simulate.channels(
+            dyes=2, leak=0.12, band_shift=np.array([shift, (0, 0)]), photons=photons, size=192, seed=seed
+        )
+        model = dyesplit.fit(scene.image, F)
+        assert np.abs(leaks_of(model) - scene.spectra).max() < 0.05 or not any(model.reliable)
+
+
+def test_shifted_channels_with_no_leak_are_not_doubted_for_it():
+    for seed in range(4):
+        scene = simulate.channels(dyes=2, leak=0, band_shift=1.5, size=192, seed=seed)
+        assert all(dyesplit.fit(scene.image, F).reliable)
+
+
 def glowing(dye, seed=0):
     """A dye's channel, and two that see only a grainy specimen and a smooth medium."""
     rng, (y, x) = np.random.default_rng(seed), np.indices((192, 192)) / 96 - 1

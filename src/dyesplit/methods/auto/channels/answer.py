@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 
 from dyesplit.methods.auto.channels.background_bands import predict_background
+from dyesplit.methods.auto.channels.displaced import displaced_slopes
 from dyesplit.methods.auto.channels.leaks import Leaks, fit_leaks
 from dyesplit.methods.auto.doubts import CLEAR, PRESENT, UNSTAINED, absent, contradicted
 from dyesplit.methods.auto.filters import near_top
@@ -21,6 +22,14 @@ from dyesplit.vocabulary import Array, kind_named
 _UNDER_GLOW = (
     "{name} is fainter than the autofluorescence, and any of it that lies evenly in the specimen may have "
     f"been taken out too: {UNSTAINED}"
+)
+_HOLDS_COPY = (
+    "this map follows {other} a pixel or more to one side, which may be a leak: "
+    "register the channels, or add a control (--control {other}=IMAGE)"
+)
+_IS_COPIED = (
+    "{name} may leak into the channel of {other}, a pixel or more to one side: "
+    "register the channels, or add a control (--control {name}=IMAGE)"
 )
 
 
@@ -47,6 +56,10 @@ def from_channels(
     def doubts() -> list[Doubt]:
         found = [Doubt(spectrum[None], reliable=True) for spectrum in spectra]
         of_dyes = _leak_doubts(leaks._replace(risk=leaks.risk * is_there[:, None]), is_known, settings)
+        is_free = (is_there & ~is_known)[:, None]
+        # Noise, and a fraction of a pixel, can each take a part off a displaced leak's slope.
+        is_displaced = is_free & (displaced_slopes(problem, leaks.separated) > leaks.harmful / 2)
+        of_dyes = _with_displaced(of_dyes, is_displaced)
         for row, each, is_faint in zip(rows, of_dyes, leaks.separated.peaks < glow, strict=True):
             other = None if each.other is None else int(rows[each.other])
             each = replace(each, rivals=each.rivals @ np.eye(len(names))[rows], other=other)
@@ -67,6 +80,16 @@ def from_channels(
         doubts=doubts,
         present=present,
     )
+
+
+def _with_displaced(doubts: Sequence[Doubt], is_displaced: Array) -> list[Doubt]:
+    """Both ends of each such (source, target) leak are doubted, unless they are already."""
+    doubts = list(doubts)
+    for source, target in np.argwhere(is_displaced).tolist():
+        for row, other, reason in ((target, source, _HOLDS_COPY), (source, target, _IS_COPIED)):
+            if doubts[row].reliable:
+                doubts[row] = replace(doubts[row], reliable=False, other=other, reason=reason)
+    return doubts
 
 
 def _leak_doubts(leaks: Leaks, is_known: Array, settings: Settings) -> list[Doubt]:

@@ -31,6 +31,7 @@ class Leaks(NamedTuple):
     risk: Array  # the chance that a leak is off by more than HARMFUL
     rival: Array  # its mean if it is
     ruled_out: Array  # whether that is more than the source's emission allows
+    harmful: Array  # the least error that matters
 
 
 def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], settings: Settings) -> Leaks:
@@ -83,7 +84,7 @@ def fit_leaks(problem: Problem, noise: Noise, names: Sequence[str | None], setti
     is_left = ~is_leak & (slopes > size + HARMFUL) & (slopes * unit <= most) & ~is_own & (risk < chance)
     risk, rival = np.where(is_left, chance, risk), np.where(is_left, slopes * unit, rival)
     risk *= ~is_known | (risk > CONTRADICTED)
-    return Leaks(separated, table, risk, rival, rival > most)
+    return Leaks(separated, table, risk, rival, rival > most, HARMFUL * unit)
 
 
 def _likelihoods(separated: Separated, unit: Array, settings: Settings) -> tuple[Array, Array]:
