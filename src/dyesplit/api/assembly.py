@@ -185,6 +185,7 @@ def _instrument(
         gain=_in_every_band(noise.gain * per_block, used),
         read=_in_every_band(noise.read * per_block, used, fill=noise.read.mean() * per_block),
         ceiling=calibration.ceiling,
+        band_ceilings=calibration.band_ceilings,
         border=calibration.border,
         shifts=calibration.shifts,
     )

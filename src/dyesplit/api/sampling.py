@@ -16,6 +16,7 @@ from dyesplit.inputs.band_names import band_labels, in_order_of
 from dyesplit.inputs.masks import checked_mask
 from dyesplit.maps.alignment import Alignment
 from dyesplit.sample import Mosaic, Sample, draw, pool, whole
+from dyesplit.sample.clipping import each_ceiling
 from dyesplit.sample.drawing import draw_places, is_rgb
 from dyesplit.sample.exposure import exposure_of
 from dyesplit.sample.pooling import joined
@@ -105,7 +106,8 @@ def _lined_up(
         return sample
     first = sample.calibration
     read = first.noise.read * first.binning**2
-    alignment = alignment_for(shifts, request.modality, first.baseline, read, first.ceiling, first.border)
+    ceilings = each_ceiling(first.ceiling, first.band_ceilings, len(shifts))
+    alignment = alignment_for(shifts, request.modality, first.baseline, read, ceilings, first.border)
     sample = _calibrated(
         request, image, replace(mosaic_with(alignment), full_scale=min(mosaic.full_scale, first.ceiling))
     )

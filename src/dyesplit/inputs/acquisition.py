@@ -104,10 +104,10 @@ class GivenBaseline:
         return np.full(bands, self.values)
 
     @np.errstate(over="ignore", invalid="ignore")  # what is not finite is flagged later
-    def flat_fielded(self, image: xr.DataArray, ceiling: float = np.inf) -> xr.DataArray:
+    def flat_fielded(self, image: xr.DataArray, ceilings: Array | float = np.inf) -> xr.DataArray:
         """The image without the uneven light or offset that a white image or dark frame of its size shows.
 
-        Fluorescence is saturated from the `ceiling` up, if that is known.
+        Fluorescence is saturated from its bands' `ceilings` up, if those are known.
         """
         frame, baseline = self.frame, self.per_band(len(image))
         if frame is None or baseline is None:
@@ -116,7 +116,7 @@ class GivenBaseline:
         if frame.shape[-2:] == placement.full_shape != placement.shape:
             frame = placement.part_of(frame)
         if not self.modality.is_density and frame.shape[-2:] == image.shape[-2:]:
-            return without_pattern(image, frame, baseline, ceiling)
+            return without_pattern(image, frame, baseline, ceilings)
         if frame.shape[1:] != image.shape[-2:]:
             return image
         pattern = frame.data.astype(np.float32) / baseline.astype(np.float32)[:, None, None]

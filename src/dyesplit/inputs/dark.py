@@ -8,21 +8,23 @@ import xarray as xr
 from dyesplit import limits
 from dyesplit.modality import FLUORESCENCE
 from dyesplit.sample import draw
-from dyesplit.sample.defects import clipping_level
+from dyesplit.sample.clipping import clipping_level
 from dyesplit.vocabulary import Array
 
 
 @np.errstate(over="ignore", invalid="ignore")  # what is not finite is flagged later
-def without_pattern(image: xr.DataArray, frame: xr.DataArray, offset: Array, ceiling: float) -> xr.DataArray:
+def without_pattern(
+    image: xr.DataArray, frame: xr.DataArray, offset: Array, known: Array | float
+) -> xr.DataArray:
     """The float32 image as it would read if every pixel had its band's `offset`.
 
     The planes of a (band, ..., y, x) `frame` are averaged. Saturated and missing values stay what they are,
-    so the image gets a `ceiling` for each band, which is no higher than the one given.
+    so the image gets a `ceiling` for each band, which is no higher than any that is `known`.
     """
     planes = np.asarray(frame.data.mean(axis=tuple(range(1, frame.ndim - 2)), dtype=np.float64))
     pattern = np.asarray(planes - offset[:, None, None], np.float32)
     pattern = np.where(np.abs(pattern) < limits.MAX_MAGNITUDE, pattern, 0)[:, *[None] * (image.ndim - 3)]
-    ceilings = np.full(len(image), min(ceiling, _own_ceiling(image)))
+    ceilings = np.minimum(known, _own_ceilings(image))
     if "ceiling" in image.coords:
         ceilings = np.fmin(ceilings, image["ceiling"].values)
     raw, top = image.data.astype(np.float32), ceilings.astype(np.float32).reshape(-1, *[1] * (image.ndim - 1))
@@ -34,8 +36,9 @@ def without_pattern(image: xr.DataArray, frame: xr.DataArray, offset: Array, cei
     return image.assign_coords(ceiling=("band", ceilings)) if np.isfinite(ceilings).any() else image
 
 
-def _own_ceiling(image: xr.DataArray) -> float:
+def _own_ceilings(image: xr.DataArray) -> Array:
     """Once the pattern is out, saturated values would no longer pile up at one level."""
     mosaic = draw(image, FLUORESCENCE)
-    peaks = mosaic.peak[np.abs(mosaic.peak) < limits.MAX_MAGNITUDE]
-    return min(mosaic.full_scale, clipping_level(peaks) if peaks.size else np.inf)
+    assert mosaic.clipping
+    shared = min(mosaic.full_scale, clipping_level(mosaic.peak.ravel()))
+    return np.asarray(np.minimum(shared, mosaic.clipping.ceilings))

@@ -25,7 +25,7 @@ class Alignment:
     """
 
     shifts: Array  # (band, 2): how far down and to the right each band's picture lies, in pixels
-    ceiling: float
+    ceilings: Array | float  # (band,), or one for all
     border: Array  # (n, band)
 
     @property
@@ -38,20 +38,25 @@ class Alignment:
         aligned = np.array(pixels, np.float32, order="C")
         planes = aligned.reshape(len(aligned), -1, *aligned.shape[-2:])
         outside = in_border(pixels, self.border).reshape(planes.shape[1:])
-        work = [(band, at) for band in np.flatnonzero(self.shifts.any(axis=1)) for at in range(len(outside))]
+        work = [
+            (band, at)
+            for band in np.flatnonzero(self.shifts.any(axis=1)).tolist()
+            for at in range(len(outside))
+        ]
 
         def move(start: int, stop: int) -> None:
             for band, at in work[start:stop]:
-                planes[band, at] = self._moved(planes[band, at], outside[at], self.shifts[band])
+                planes[band, at] = self._moved(planes[band, at], outside[at], band)
 
         in_parallel(move, len(work))
         return aligned
 
-    def _moved(self, plane: Array, outside: Array, shift: Array) -> Array:
-        sound = ~outside & (np.abs(plane) < limits.MAX_MAGNITUDE) & (plane < self.ceiling)
+    def _moved(self, plane: Array, outside: Array, band: int) -> Array:
+        ceiling = np.broadcast_to(self.ceilings, len(self.shifts))[band]
+        sound = ~outside & (np.abs(plane) < limits.MAX_MAGNITUDE) & (plane < ceiling)
         _clear_spikes(plane, sound)
         moved, was_outside = plane, outside
-        for distance in shift:  # down the rows, and then down those of the transpose
+        for distance in self.shifts[band]:  # down the rows, and then down those of the transpose
             whole = round(distance)
             nearest = (np.arange(len(moved)) + whole).clip(0, len(moved) - 1)
             steps, weights = all_pass(distance - whole)

@@ -112,7 +112,7 @@ class AmountSolver:
 
     def _saturated(self, raw: Array) -> tuple[Array, Array, Array, Array]:
         signal = self.modality.signal_from_raw(raw, self._baseline)
-        limit = self._limit[:, None].astype(np.float32)
+        raw, limit = raw.astype(np.float32), self._limit[:, None].astype(np.float32)
         clipped = raw <= limit if self.modality.is_density else raw >= limit
         keys = np.packbits(clipped, axis=0)
         order = np.lexsort(keys)

@@ -51,9 +51,9 @@ class Survey:
         *,
         watched: Array,
         axes: int,
-        ceiling: float,
+        ceilings: Array | None,
     ) -> None:
-        self._solver, self._used, self._to_signal, self._ceiling = solver, used, to_signal, ceiling
+        self._solver, self._used, self._to_signal, self._ceilings = solver, used, to_signal, ceilings
         self._colours, self._darkest = ColourTally(test, axes), DarkestTally(test.mixing)
         self._presence = PresenceTally(test.mixing, watched)
         self._is_density = test.mixing.modality.is_density
@@ -67,8 +67,8 @@ class Survey:
             if own.min() >= Flag.MASKED:
                 continue
             values = as_floats(pixels, self._used)
-            if self._ceiling < np.inf:  # the maps of a model of spectra alone do not know it
-                own = own | (values.max(axis=0) >= self._ceiling) * np.uint8(Flag.SATURATED)
+            if self._ceilings is not None:  # the maps of a model of spectra alone do not know them
+                own = own | (values >= self._ceilings[:, None, None]).any(axis=0) * np.uint8(Flag.SATURATED)
             sound = own == 0
             self._sound += int(np.count_nonzero(sound))
             if not sound.all():

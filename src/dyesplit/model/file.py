@@ -26,14 +26,14 @@ from dyesplit.vocabulary import Array, Kind
 FORMAT_VERSION = 2
 _FILE = VersionedFormat(FORMAT_VERSION, "model", "not a dyesplit model", "model.json")
 LEVELS = ("weights", "baseline", "blank", "gain", "read")
-PER_BAND = (*LEVELS, "wavelengths", "excitation", "exposure", "exposure_ratio")
+PER_BAND = (*LEVELS, "wavelengths", "excitation", "exposure", "exposure_ratio", "band_ceilings")
 PER_COMPONENT = ("names", "kinds", "colours", "candidates", "signed", "present", "verdicts")
 KEYS = (
     *("modality", "spectra", "names", "kinds", "colours", "candidates", "signed", "weights", "baseline"),
     *("blank", "has_blank", "gain", "read", "ceiling", "excluded", "wavelengths", "excitation", "is_rgb"),
     *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names", "origin"),
     *("border", "shifts", "exposure", "exposure_ratio", "is_baseline_known", "reference"),
-    "qupath_units",
+    *("qupath_units", "band_ceilings"),
 )
 
 
@@ -58,7 +58,7 @@ def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """The content of an earlier format, with the keys that it lacks."""
     if content["format_version"] < 2:
         content = content | {"present": [True] * len(content["names"]), "band_names": None}
-    later = dict.fromkeys(["border", "shifts", "exposure", "exposure_ratio", "reference"])
+    later = dict.fromkeys(["border", "shifts", "exposure", "exposure_ratio", "reference", "band_ceilings"])
     return later | {"is_baseline_known": True} | content
 
 

@@ -15,6 +15,7 @@ from dyesplit.modality import Modality
 from dyesplit.sample import Mosaic, draw
 from dyesplit.sample.border import flat_edge_values, is_all_border
 from dyesplit.sample.calibration import calibrate_if_possible
+from dyesplit.sample.clipping import Clipping, clipping_level, each_ceiling, lower_ceilings
 from dyesplit.sample.shifts import alignment_for
 from dyesplit.vocabulary import Array
 
@@ -40,7 +41,8 @@ class Instrument:
 
     gain: Array | None = None  # a pixel's variance is gain * signal + read
     read: Array | None = None
-    ceiling: float = np.inf  # raw values from here up are saturated
+    ceiling: float = np.inf  # raw values from here up are saturated,
+    band_ceilings: Array | None = None  # or from these, in the bands that have a lower one; NaN in the others
     border: Border | None = None
     shifts: Array | None = None  # (band, 2): how far down and to the right each band lies, in pixels
 
@@ -50,11 +52,22 @@ class Instrument:
         return self.weights > 0
 
     @property
+    def ceilings(self) -> Array:
+        """Each band's ceiling, or infinity."""
+        return each_ceiling(self.ceiling, self.band_ceilings, len(self.weights))
+
+    def band_ceilings_in(self, image: xr.DataArray) -> Array | None:
+        """The `band_ceilings`, with any that the image comes with."""
+        if "ceiling" not in image.coords:
+            return self.band_ceilings
+        return lower_ceilings(np.fmin(self.ceilings, image["ceiling"].values), self.ceiling)
+
+    @property
     def alignment(self) -> Alignment | None:
         """What lines the bands up, if they need it."""
         if self.shifts is None or self.baseline is None:
             return None
-        return alignment_for(self.shifts, self.modality, self.baseline, self.read, self.ceiling, self.border)
+        return alignment_for(self.shifts, self.modality, self.baseline, self.read, self.ceilings, self.border)
 
     def adapted_to(
         self, image: xr.DataArray, baseline: Array | None = None
@@ -65,8 +78,15 @@ class Instrument:
         """
         sample = partial(draw, image, self.modality, ignored=list(self.excluded))
         if baseline is not None or (self.blank is None and self.baseline is not None):
-            may_have_border = len(flat_edge_values(image, list(self.excluded)))
-            adapted = self._with_border_of(sample(representative=False) if may_have_border else None)
+            may_saturate = self.read is not None and not self.modality.is_density
+            if may_saturate or len(flat_edge_values(image, list(self.excluded))):
+                mosaic = sample(representative=False)
+                adapted = self._with_border_of(mosaic)
+                if may_saturate:
+                    own = min(mosaic.full_scale, clipping_level(mosaic.peak.ravel()))
+                    adapted = adapted._with_ceilings_of(mosaic, own)
+            else:
+                adapted = self._with_border_of(None)
             if baseline is not None:
                 is_known = self.is_baseline_known or not np.all(
                     baseline == self.baseline
@@ -102,7 +122,7 @@ class Instrument:
         noise, per_block = replace(own, baseline=self.baseline).noise, own.binning**2
         gain, read = np.zeros((2, len(own.used)))
         gain[own.used], read[own.used] = noise.gain * per_block, noise.read * per_block
-        return replace(self, gain=gain, read=read, ceiling=min(self.ceiling, own.ceiling))
+        return replace(self._with_ceilings_of(mosaic, own.ceiling), gain=gain, read=read)
 
     def _with_border_of(self, mosaic: Mosaic | None) -> Instrument:
         """Our border stands only for a tile that shows nothing else, and so cannot tell."""
@@ -113,13 +133,22 @@ class Instrument:
             return self
         return replace(self, border=border)
 
+    def _with_ceilings_of(self, mosaic: Mosaic, own: float) -> Instrument:
+        """With the mosaic's, of which `own` is the shared one. Ours stand unless it passes them."""
+        ceiling = own if (mosaic.peak > self.ceiling).any() else min(own, self.ceiling)
+        lower = self.band_ceilings
+        if seen := mosaic.clipping:
+            ours = each_ceiling(np.inf, lower, len(self.weights))
+            lower = lower_ceilings(seen.joined(Clipping(seen.highest, ours)).ceilings, ceiling)
+        if ceiling == self.ceiling and lower is self.band_ceilings:
+            return self
+        return replace(self, ceiling=ceiling, band_ceilings=lower)
+
     def _with_levels_of(self, mosaic: Mosaic) -> tuple[Instrument, tuple[str, ...]]:
         own = calibrate_if_possible(mosaic, self.modality, excluded=self.excluded, is_rgb=self.is_rgb)
         if own is None:  # the flags will say so
             return self if self.baseline is not None else replace(self, baseline=np.ones(len(mosaic.raw))), ()
-        passes_ceiling = (mosaic.peak > self.ceiling).any()
-        ceiling = own.ceiling if passes_ceiling else min(own.ceiling, self.ceiling)
-        adapted = self if ceiling == self.ceiling else replace(self, ceiling=ceiling)
+        adapted = self._with_ceilings_of(mosaic, own.ceiling)
         with_own = replace(adapted, baseline=own.baseline, is_baseline_known=not own.baseline_doubt)
         if self.baseline is None or self.blank is None:
             return with_own, own.notes

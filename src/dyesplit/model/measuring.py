@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from dyesplit.identify.verdict import Verdict
-from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.regions import checked_per, checked_regions
 from dyesplit.io.placement import Placement
 from dyesplit.io.spacing import Spacing
@@ -189,7 +188,7 @@ def amount_solver(
         gain=gain,
         read=read,
         ceiling=instrument.ceiling,
-        band_ceilings=band_values(image, "ceiling"),
+        band_ceilings=instrument.band_ceilings_in(image),
         dtype=image.dtype,
         sample=unbinned,
     )

@@ -362,6 +362,11 @@ class Model:
         return self.instrument.ceiling
 
     @property
+    def band_ceilings(self) -> Array | None:
+        """(band,) lower ceilings of single bands, with NaN for the others; None if no band has one."""
+        return self.instrument.band_ceilings
+
+    @property
     def border(self) -> Array | None:
         """(n, band) values that fill the image's border, if it has one that is blended or not black."""
         return None if self.instrument.border is None else self.instrument.border.values
@@ -416,7 +421,7 @@ class Model:
             gain=self.gain,
             read=self.read,
             ceiling=self.ceiling,
-        )
+        ).with_ceilings(self.band_ceilings)
 
     def apply(
         self,
@@ -486,7 +491,7 @@ class Model:
         image = in_model_order(in_order_of(self.band_names, image), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
         model = self.adapted_to(image, given.per_band(len(image)))
-        image = aligned(given.flat_fielded(image, model.ceiling), model.instrument.alignment)
+        image = aligned(given.flat_fielded(image, model.instrument.ceilings), model.instrument.alignment)
         result = (solve_denoised if denoise else solve)(
             model, image, checked_mask(mask, image), progress or silent
         )

@@ -17,7 +17,6 @@ import xarray as xr
 from dyesplit import limits
 from dyesplit.errors import InputError
 from dyesplit.identify.verdict import Verdict
-from dyesplit.inputs.acquisition import band_values
 from dyesplit.io.spacing import Spacing, isel_with_spacing
 from dyesplit.io.write import Chunk, ModelFiles, saving_together, write_crosstalk, write_spectra
 from dyesplit.maps import MapSolver
@@ -581,7 +580,7 @@ def solve_denoised(model: Model, image: xr.DataArray, mask: Array | None, progre
 
 
 def _solver_for(model: Model, image: xr.DataArray) -> MapSolver:
-    return model.map_solver.with_ceilings(band_values(image, "ceiling"))
+    return model.map_solver.with_ceilings(model.instrument.band_ceilings_in(image))
 
 
 def solved_arrays(

@@ -71,6 +71,7 @@ class Review:
         model, image, reference = self._model, self._image, self._model.reference
         instrument = with_own_noise(model.instrument, image, self._mask)
         test = _colour_test(model, instrument)
+        ceilings = instrument.ceilings.astype(np.float32)
         survey = Survey(
             test,
             amount_solver(instrument, model.spectra_as_exposed, image, self._mask),
@@ -78,7 +79,7 @@ class Review:
             _signal_converter(instrument),
             watched=~np.array(model.components.present, bool),
             axes=self._flags.ndim,
-            ceiling=instrument.ceiling if instrument.ceiling < model.instrument.ceiling else np.inf,
+            ceilings=ceilings[instrument.used] if (ceilings < model.instrument.ceilings).any() else None,
         )
         # Chunks outside a mask are not read, and would be black.
         thumbnail = Thumbnail(image) if image.chunks and self._mask is None else None

@@ -13,6 +13,7 @@ from dyesplit.modality.brightfield import OTHER_LAMP
 from dyesplit.sample.baseline import Emptiest, find_emptiest
 from dyesplit.sample.binning import BIN, binned
 from dyesplit.sample.border import is_rectangular
+from dyesplit.sample.clipping import lower_ceilings
 from dyesplit.sample.defects import dead_bands
 from dyesplit.sample.glass import find_palest, find_plateau, is_mostly_dark, rgb_white, stain_in_palest
 from dyesplit.sample.mosaic import Mosaic
@@ -64,6 +65,7 @@ class Calibration:
     rough_noise: Noise
     evidence: Emptiest  # the emptiest part that cannot be padding
     border: Border | None = None
+    band_ceilings: Array | None = None  # (band,), if some are under `ceiling`
     baseline_doubt: str | None = None  # why the baseline is not known well enough for amounts
     modality_doubt: str | None = None  # why the image may be of another kind than was said
     shifts: Array | None = None  # (band, 2): pixels in y and x by which the bands were off, and are no longer
@@ -172,6 +174,7 @@ def calibrate(
         rough_noise=screened.noise,
         evidence=evidence,
         border=mosaic.border,
+        band_ceilings=mosaic.clipping and lower_ceilings(mosaic.clipping.ceilings, screened.ceiling),
         baseline_doubt=doubt,
         modality_doubt=modality_doubt,
     )

@@ -1,4 +1,4 @@
-"""Bands and pixels that do not measure the specimen: dead, clipped, hot or padded ones."""
+"""Bands and pixels that do not measure the specimen: dead, hot or padded ones."""
 
 from __future__ import annotations
 
@@ -12,11 +12,6 @@ from dyesplit.vocabulary import Array
 
 GLANCE, FEWEST = 499, 16  # pixels that clear most bands of being dead, and fewest that can show one to be
 UNLIT = 0.98  # a slide's band is dead if this share of it has no light
-PILE = 4  # fewer pixels than this at the very top are no sign of clipping
-TOP = 0.1  # share of the range that lies just under a pile,
-UNDER_PILE = (0.02, 10)  # and the pixels in it, as multiples of those in the pile
-CONVERTER_LIMITS = [2**bits - 1 for bits in range(10, 16)]  # of cameras whose values are stored in 16 bits
-FEW_LEVELS = 100  # in a smaller range, counts tie by chance
 SPIKE = 4.0  # a hot pixel leads its neighbours by so many large steps between ordinary pixels,
 SPILL = 6.0  # and by so many times their own lead over the pixels beyond
 LARGE_STEP = 0.9  # the quantile of those steps
@@ -44,22 +39,6 @@ def dead_bands(mosaic: Mosaic, modality: Modality) -> dict[int, str]:
         if np.fmax.reduce(values := pixels[band, shown]) == np.fmin.reduce(values):
             flat[band] = FLAT
     return flat | dead if len(flat | dead) < len(pixels) - 1 else dead
-
-
-def clipping_level(peaks: Array) -> float:
-    """The value at which pixels pile up, given each one's highest band, or infinity."""
-    top = float(peaks.max())
-    extent = top - max(float(peaks.min()), 0) if top > 0 else 0
-    high = peaks[peaks > top - TOP * extent]
-    under = high[high < top]
-    pile = len(high) - len(under)
-    if pile >= PILE and top in CONVERTER_LIMITS and len(np.unique(peaks)) > FEWEST:
-        return top  # however few pixels lie just under it, as when they are far overexposed
-    if pile < PILE or not UNDER_PILE[0] * pile < len(under) < UNDER_PILE[1] * pile:
-        return np.inf
-    is_chance = top > 1 and top.is_integer() and extent < FEW_LEVELS
-    is_drawn = len(np.unique(under)) < min(PILE, len(under) / PILE)  # a few flat shapes, not a slope
-    return np.inf if is_chance or is_drawn else top
 
 
 def lost_parts(mosaic: Mosaic, used: Array) -> Array | None:

@@ -15,8 +15,9 @@ from dyesplit.io.pixels import indices
 from dyesplit.modality import Modality
 from dyesplit.sample.border import flat_edge_values, without_border
 from dyesplit.sample.choosing import choose, extremes
+from dyesplit.sample.clipping import find_clipping
 from dyesplit.sample.masks import mask_squares, touched_tiles
-from dyesplit.sample.mosaic import EXTRA, Mosaic
+from dyesplit.sample.mosaic import EXTRA, Mosaic, mark_clipped
 from dyesplit.sample.packing import Corner, empty_grid, paste, squares_on_a_grid, watched_bands
 from dyesplit.sample.reading import read_all, read_squares
 from dyesplit.vocabulary import Array, Places
@@ -302,17 +303,20 @@ def _filled(
     ignored: Collection[int],
 ) -> Mosaic:
     """A mosaic of these empty planes, with each window pasted at its corner."""
-    step = len(windows)
+    step, full_scale, clipping = len(windows), _full_scale(image), None
+    stated = image["ceiling"].values if "ceiling" in image.coords else np.full(len(image), np.nan)
     if image.chunks:
         step = max(1, LAZY_BYTES // (len(image) * _area(windows[0]) * image.dtype.itemsize))
     for start in range(0, len(windows), step):
         group = windows[start : start + step]
         patches = read_all(image.data, [(slice(None), *window) for window in group])
-        if "ceiling" in image.coords:  # A pixel's peak cannot show that a band with a low one is saturated.
-            ceilings = np.reshape([modality.ceiling(each) for each in image["ceiling"].values], (-1, 1, 1))
-            ceilings[list(ignored)] = np.inf
-            patches = [np.where(patch >= ceilings, np.nan, patch) for patch in patches]
+        watched = watched_bands(patches, ignored)
         masks = [None if mask is None else mask[window[-2:]] for window in group]
-        paste(planes, binning, corners[start : start + step], patches, masks, watched_bands(patches, ignored))
+        paste(planes, binning, corners[start : start + step], patches, masks, watched)
+        if not modality.is_density:
+            found = find_clipping(patches, watched, full_scale, stated)
+            clipping = found.joined(clipping or found)
+            for corner, patch in zip(corners[start : start + step], patches, strict=True):
+                mark_clipped(planes, binning, corner, patch, found.ceilings)
     is_complete = windows == _planes(image) if len(windows) == prod(image.shape[1:-2]) else False
-    return Mosaic(planes, binning, _full_scale(image), is_complete=is_complete)
+    return Mosaic(planes, binning, full_scale, is_complete=is_complete, clipping=clipping)

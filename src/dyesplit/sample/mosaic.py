@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyesplit.maps.border import Border
+from dyesplit.sample.clipping import Clipping
 from dyesplit.vocabulary import Array
 
 EXTRA = 3  # planes that follow the bands
+CLIPPED = -1  # stands for a block's count of empty pixels
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Mosaic:
     border: Border | None = None  # it is NaN in the planes
     exposure: Array | None = None  # (band,) seconds, to which the light of several images was brought
     is_complete: bool = False  # whether it has every pixel, or at least every place with an odd colour
+    clipping: Clipping | None = None  # of fluorescence, before it was binned
 
     @property
     def raw(self) -> Array:
@@ -39,9 +42,23 @@ class Mosaic:
         return np.asarray(self.planes[-2] > 0)
 
     @property
+    def has_clipped(self) -> Array:
+        """Whether a block has a pixel at its band's own ceiling, which its peak cannot show."""
+        return np.asarray(self.planes[-2] == CLIPPED)
+
+    @property
     def inside(self) -> Array:
         """Whether a block is within the user's mask, or between patches."""
         return np.asarray(self.planes[-1] != 0)
+
+
+def mark_clipped(planes: Array, side: int, corner: tuple[int, int], patch: Array, ceilings: Array) -> None:
+    """Mark where a (band, y, x) patch, which was pasted at that corner, reaches a ceiling."""
+    rows, columns = (size // side for size in patch.shape[1:])
+    for band in np.flatnonzero(np.isfinite(ceilings)):
+        is_clipped = patch[band, : rows * side, : columns * side] >= ceilings[band]
+        y, x = np.divmod(np.flatnonzero(is_clipped), columns * side)
+        planes[-2, corner[0] + y // side, corner[1] + x // side] = CLIPPED
 
 
 def spaced(where: Array, most: int) -> Array:

@@ -97,7 +97,7 @@ def pool(
     patches: list[Array] = []
     added: list[Array] = []
     binning, rgb = median_low(each.binning for each in images), all(each.is_rgb for each in images)
-    full_scale, shared, borders, is_complete = 0.0, None, [], True
+    full_scale, shared, borders, is_complete, clipping = 0.0, None, [], True, None
     exposure = usual_exposure(each.exposure for each in images)
     for index in _most_typical_first(images):
         progress("sampling", (count - 1) / count)
@@ -115,6 +115,7 @@ def pool(
         mosaic, shared = _on_shared_baseline(mosaic, own, shared)
         is_complete &= mosaic.is_complete
         full_scale = max(full_scale, mosaic.full_scale)
+        clipping = mosaic.clipping and mosaic.clipping.joined(clipping or mosaic.clipping)
         borders += [] if mosaic.border is None else [mosaic.border]
         patches += _cut(mosaic, RGB_SIDE if rgb else SIDE)
         if rgb:  # each image gave only its share
@@ -125,7 +126,9 @@ def pool(
             patches = _thinned(patches, WAITING * room // 2, modality, full_scale)
     planes = _packed(_thinned(patches, room, modality, full_scale) + added)
     is_complete = bool(added) or (is_complete and len(patches) <= room)
-    return Mosaic(planes, binning, full_scale, borders[0] if borders else None, exposure, is_complete)
+    return Mosaic(
+        planes, binning, full_scale, borders[0] if borders else None, exposure, is_complete, clipping
+    )
 
 
 def joined(mosaic: Mosaic, added: Mosaic, *, is_rgb: bool) -> Mosaic:

@@ -14,7 +14,8 @@ from dyesplit.kernels import grain_for, in_parallel, kernel
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE, Modality
 from dyesplit.modality.signal import signal_of
 from dyesplit.sample.border import EVEN
-from dyesplit.sample.defects import clipping_level, hot_pixels, lost_parts, white_padding
+from dyesplit.sample.clipping import clipping_level
+from dyesplit.sample.defects import hot_pixels, lost_parts, white_padding
 from dyesplit.sample.mosaic import Mosaic, spaced
 from dyesplit.sample.noise import Noise, measure_noise
 from dyesplit.vocabulary import Array
@@ -59,7 +60,7 @@ def _screen_fluorescence(mosaic: Mosaic, used: Array) -> Screened:
     signal, size = _signal(mosaic, used, baseline, FLUORESCENCE)
     valid = _finite(size) if lost is None else _narrowed(_finite(size), ~lost)
     ceiling = min(mosaic.full_scale, clipping_level(mosaic.peak[valid]))
-    valid = _narrowed(valid, mosaic.peak < ceiling)
+    valid = _narrowed(valid, (mosaic.peak < ceiling) & ~mosaic.has_clipped)
     valid = _narrowed(valid, ~hot_pixels(signal, mosaic, used, FLUORESCENCE))
     scanned = _narrowed(valid, lit)
     noise = measure_noise(signal, scanned)

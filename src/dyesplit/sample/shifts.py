@@ -84,7 +84,7 @@ def alignment_for(
     modality: Modality,
     baseline: Array,
     read: Array | None,
-    ceiling: float,
+    ceilings: Array,
     border: Border | None,
 ) -> Alignment:
     """What undoes these shifts. Zeros are a border too, unless the offset is within the `read` noise of 0."""
@@ -92,7 +92,7 @@ def alignment_for(
     black = np.zeros(
         (int(modality.is_density or np.median(baseline) > CLEAR_OF_ZERO * max(deviation, 1)), len(shifts))
     )
-    return Alignment(shifts, ceiling, black if border is None else np.concatenate([black, border.values]))
+    return Alignment(shifts, ceilings, black if border is None else np.concatenate([black, border.values]))
 
 
 def shift_note(shifts: Array) -> str:

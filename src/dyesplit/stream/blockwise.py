@@ -64,6 +64,8 @@ def aligned(image: xr.DataArray, alignment: Alignment | None) -> xr.DataArray:
         pixels = wide.map_blocks(partial(_aligned_chunk, alignment, sizes), chunks=sizes, meta=meta)
     else:
         pixels = alignment(image.data)
+    if len(np.unique(alignment.ceilings)) > 1:  # the filter rings past them, so no sample would show them
+        image = image.assign_coords(ceiling=("band", alignment.ceilings))
     return image.copy(data=pixels).assign_attrs(aligned=True)
 
 
