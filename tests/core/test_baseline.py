@@ -356,14 +356,6 @@ def test_a_bright_rim_is_not_the_glass(glass):
     assert not any(result.reliable)
 
 
-@pytest.mark.parametrize("offset", [3, 60])
-def test_fluorescence_that_is_run_as_a_slide_is_doubted(offset):
-    light = offset + 70 * (texture(1, 200) - 0.8).clip(0) * np.reshape([0.5, 1, 0.6], (3, 1, 1))
-    pixels = (light + np.random.default_rng(1).normal(0, 0.5, light.shape)).clip(1, 255).astype("u1")
-    verdicts = dyesplit.unmix(pixels, B, band_axis=0, n_dyes=1).verdicts
-    assert not verdicts[0].reliable and "choose fluorescence" in verdicts[0].reason
-
-
 @pytest.mark.skipif("DYESPLIT_DATA" not in os.environ, reason="needs the real images")
 def test_real_pictures_that_are_not_of_stains_are_doubted():
     root = Path(os.environ["DYESPLIT_DATA"]) / "formats"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass, replace
 from functools import cache, partial
+from itertools import compress
 from math import prod
 from typing import NamedTuple, cast
 
@@ -14,7 +15,7 @@ import xarray as xr
 from dyesplit.api.request import Request
 from dyesplit.identify.naming import Identity, identify, with_doubted_names
 from dyesplit.identify.palette import GREYS
-from dyesplit.identify.verdict import Verdict, judge, unjudged
+from dyesplit.identify.verdict import Verdict, doubted, judge, unjudged, with_nothing_found
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_labels
 from dyesplit.inputs.spectra import checked_solver
@@ -69,24 +70,27 @@ def assemble(
         band_names=problem.band_names,
     )
     identities = _with_blank(identities, blank, spectra, kinds)
-    if mistaken := sample.calibration.modality_doubt:
-        identities = [replace(identity, doubt=mistaken) for identity in identities]
     signed = np.array(kinds, str) == "artifact" if separation.signed is None else separation.signed
     present = np.ones(len(kinds), bool) if separation.present is None else separation.present
     components = Components.identified(identities, spectra, kinds, signed, present)
     order = [identity.index for identity in identities]
     is_given = np.array([name in problem.known for name in components.names], bool)
 
-    @cache  # shared by every model that is adapted from this one
-    def verdicts() -> tuple[Verdict, ...]:
+    def on_spectra() -> tuple[Verdict, ...]:
         if not doubts:
-            return with_doubted_names(unjudged(components.spectra, method.name), identities)
+            return unjudged(components.spectra, method.name)
         unfound = [Doubt(separation.spectra[:0])] * (len(order) - len(kinds))
         ordered = _in_order([*doubts(), *unfound], order, used)
         if not sample.shows_signal():
             ordered = [replace(doubt, faint=bool(len(doubt.rivals))) for doubt in ordered]
-        judged = judge(components.spectra, components.names, components.kinds, ordered, bool(problem.dyes))
-        return with_doubted_names(judged, identities)
+        return judge(components.spectra, components.names, components.kinds, ordered, bool(problem.dyes))
+
+    @cache  # shared by every model that is adapted from this one
+    def verdicts() -> tuple[Verdict, ...]:
+        named = with_doubted_names(on_spectra(), identities)
+        if not any(kind != "artifact" for kind in compress(components.kinds, components.present)):
+            named = with_nothing_found(named, components.names, components.kinds, sample.shows_signal())
+        return tuple(doubted(verdict, [instrument.modality_doubt]) for verdict in named)
 
     model = Model(
         components,
@@ -180,6 +184,7 @@ def _instrument(
         is_rgb=is_rgb,
         baseline=baseline,
         is_baseline_known=not calibration.baseline_doubt,
+        modality_doubt=calibration.modality_doubt,
         blank=calibration.blank,
         has_blank=calibration.has_blank,
         gain=_in_every_band(noise.gain * per_block, used),

@@ -13,7 +13,7 @@ from dyesplit.identify.bands import Bands
 from dyesplit.identify.pairing import pair_names
 from dyesplit.identify.palette import GREYS, customary_colours, stain_colour
 from dyesplit.identify.recognition import Guess, degrees_from_catalogue, guess_names
-from dyesplit.identify.verdict import Verdict
+from dyesplit.identify.verdict import Verdict, doubted
 from dyesplit.metrics import spectral_angle
 from dyesplit.modality import Modality
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, Kind, kind_named
@@ -89,12 +89,14 @@ def identify(
 
 def with_doubted_names(verdicts: Sequence[Verdict], identities: Sequence[Identity]) -> tuple[Verdict, ...]:
     """The verdicts on the spectra, overruled where a name may be on the wrong one."""
-    doubted = list(verdicts)
-    for row, (verdict, identity) in enumerate(zip(verdicts, identities, strict=True)):
-        if identity.doubt:
-            also = f". Also, {verdict.reason}" if verdict.reliable is False and verdict.high.any() else ""
-            doubted[row] = replace(verdict, reliable=False, reason=identity.doubt + also)
-    return tuple(doubted)
+    return tuple(
+        # Of a dye that was not found, there is nothing else to say.
+        doubted(
+            replace(verdict, reliable=None) if each.doubt and not verdict.high.any() else verdict,
+            [each.doubt],
+        )
+        for verdict, each in zip(verdicts, identities, strict=True)
+    )
 
 
 def _dyes(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from dyesplit.vocabulary import Array, Kind
 
 RELIABLE_DEGREES = 4.5
 LEAST_DEGREES, LEAST_BAND = 1.0, 0.01  # errors that no trial shows, such as noise in the span
+ALSO = ". Also, "
 GIVEN = "its spectrum was given"
 
 
@@ -92,6 +93,28 @@ def judge(
             )
         verdicts.append(Verdict(reliable, reason, degrees, low, high))
     return tuple(verdicts)
+
+
+def with_nothing_found(
+    verdicts: Sequence[Verdict], names: Sequence[str], kinds: Sequence[Kind], shows_signal: bool
+) -> tuple[Verdict, ...]:
+    """Where no dye was found, none can hide another or have taken its name."""
+    why = "nor was anything else" if shows_signal else "as the image is blank"
+    advice = "If it should be there, check the exposure and the place"
+    return tuple(
+        verdict
+        if kind == "artifact" or verdict.reliable is not False
+        else replace(verdict, reason=f"{name} was not found, {why}. {advice}")
+        for verdict, name, kind in zip(verdicts, names, kinds, strict=True)
+    )
+
+
+def doubted(verdict: Verdict, doubts: Sequence[str | None]) -> Verdict:
+    """The verdict with these reasons for doubt before any of its own. None is given twice."""
+    if not any(doubts):
+        return verdict
+    own = verdict.reason.split(ALSO) if verdict.reliable is False else []
+    return replace(verdict, reliable=False, reason=ALSO.join(dict.fromkeys(filter(None, [*doubts, *own]))))
 
 
 def as_typed(argument: str) -> str:

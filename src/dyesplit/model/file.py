@@ -33,7 +33,7 @@ KEYS = (
     *("blank", "has_blank", "gain", "read", "ceiling", "excluded", "wavelengths", "excitation", "is_rgb"),
     *("solver", "method", "settings", "scree", "notes", "verdicts", "present", "band_names", "origin"),
     *("border", "shifts", "exposure", "exposure_ratio", "is_baseline_known", "reference"),
-    *("qupath_units", "band_ceilings"),
+    *("qupath_units", "band_ceilings", "modality_doubt"),
 )
 
 
@@ -92,6 +92,7 @@ def _fields(content: dict[str, Any]) -> dict[str, Any]:
         "excluded": {int(band): str(reason) for band, reason in content["excluded"].items()},
         **{key: bool(content[key]) for key in ("is_rgb", "has_blank", "is_baseline_known")},
         "qupath_units": bool(content.get("qupath_units")),
+        "modality_doubt": str(content.get("modality_doubt") or "") or None,
         "settings": dict(content["settings"]),
         "verdicts": tuple(map(_verdict, content["verdicts"])),
         "reference": None if content["reference"] is None else _reference(content["reference"], *shape),

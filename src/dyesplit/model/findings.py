@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from dyesplit.identify.verdict import GIVEN, Verdict
+from dyesplit.identify.verdict import GIVEN, Verdict, doubted
 from dyesplit.io.placement import Placement
 from dyesplit.measure.colours import Unexplained
 from dyesplit.measure.mixing import Mixing
@@ -70,7 +70,7 @@ def findings_of(model: AdaptedModel, image: xr.DataArray, observed: Observed, mi
     for row in rows:
         if model.components.kinds[row] != "artifact":
             own = _saturation_doubts(model, row, observed, present[row], may_be_clipped[row])
-            verdicts[row] = _doubted(verdicts[row], [*doubts, *own])
+            verdicts[row] = doubted(verdicts[row], [*doubts, *own])
     places = unexplained.places if unexplained else []
     return Findings(tuple(present), tuple(verdicts), new_dye, places)
 
@@ -108,9 +108,7 @@ def _presence(model: AdaptedModel, row: int, observed: Observed, is_clipped: boo
     if showing.is_plain or is_clipped or trace > AS_FITTED * (fitted or 0):
         return True, verdict
     if fitted is not None and showing.highest >= AS_FITTED * fitted > 0:
-        return True, _doubted(
-            verdict, [f"{name} hardly stands out from the noise and the other signals here"]
-        )
+        return True, doubted(verdict, [f"{name} hardly stands out from the noise and the other signals here"])
     return False, _absence(name, verdict, showing, fitted)
 
 
@@ -130,6 +128,9 @@ def _baseline_doubts(
 ) -> Iterator[str]:
     means = np.array([each.mean for each in observed.showings])
     is_moved = np.abs(mixing.unmixing @ observed.baseline_error) > MATERIAL * np.abs(means)
+    if model.instrument.modality_doubt:
+        yield model.instrument.modality_doubt
+        return
     word, option = model.instrument.modality.baseline_word, model.instrument.modality.baseline_option
     if (is_moved & np.array(present, bool) & ~model.components.signed).any():
         yield (
@@ -171,10 +172,3 @@ def _describe(unexplained: Unexplained, image: xr.DataArray) -> str:
     place = ", ".join(f"{axis} = {at}" for axis, at in zip(image.dims[1:], position, strict=True))
     share = f"{unexplained.share:.0%}" if unexplained.share >= 0.01 else "under 1%"
     return f"has a colour that the model lacks, in {share} of its signal, as at {place}"
-
-
-def _doubted(verdict: Verdict, doubts: list[str]) -> Verdict:
-    if not doubts:
-        return verdict
-    reasons = [*doubts, *[verdict.reason] * (verdict.reliable is False)]
-    return replace(verdict, reliable=False, reason=". Also, ".join(reasons))

@@ -36,6 +36,7 @@ class Instrument:
 
     baseline: Array | None  # the offset or white level; None takes each image's own
     is_baseline_known: bool = True  # or else it is a guess, as no part of the image was empty
+    modality_doubt: str | None = None  # why the image that gave the baseline may be of the other modality
     blank: Array | None = None  # the raw level of the emptiest part of the images that were fitted
     has_blank: bool = False  # whether that part is wide and featureless
 
@@ -88,10 +89,12 @@ class Instrument:
             else:
                 adapted = self._with_border_of(None)
             if baseline is not None:
-                is_known = self.is_baseline_known or not np.all(
-                    baseline == self.baseline
-                )  # or it is our guess
-                adapted = replace(adapted, baseline=baseline, is_baseline_known=is_known)
+                is_ours = bool(np.all(baseline == self.baseline))
+                is_known = self.is_baseline_known or not is_ours
+                mistaken = self.modality_doubt if is_ours else None
+                adapted = replace(
+                    adapted, baseline=baseline, is_baseline_known=is_known, modality_doubt=mistaken
+                )
             return adapted, ()
         # A small sample can confirm a baseline. A new one comes from the sample that a fit would draw.
         if self.is_rgb and self.baseline is not None:
@@ -149,7 +152,12 @@ class Instrument:
         if own is None:  # the flags will say so
             return self if self.baseline is not None else replace(self, baseline=np.ones(len(mosaic.raw))), ()
         adapted = self._with_ceilings_of(mosaic, own.ceiling)
-        with_own = replace(adapted, baseline=own.baseline, is_baseline_known=not own.baseline_doubt)
+        with_own = replace(
+            adapted,
+            baseline=own.baseline,
+            is_baseline_known=not own.baseline_doubt,
+            modality_doubt=own.modality_doubt,
+        )
         if self.baseline is None or self.blank is None:
             return with_own, own.notes
         deviation = 0 if self.read is None else float(np.sqrt(self.read[self.used]).mean()) / mosaic.binning

@@ -337,6 +337,11 @@ class Model:
         return self.instrument.is_baseline_known
 
     @property
+    def modality_doubt(self) -> str | None:
+        """Why the image that gave the offset or white level may be of the other modality, or None."""
+        return self.instrument.modality_doubt
+
+    @property
     def blank(self) -> Array | None:
         """(band,) level of the fitted images' emptiest part, in their units; None for known spectra."""
         return self.instrument.blank

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from dyesplit.modality import MODALITIES
 from dyesplit.report.wording import Concern, listed
 from dyesplit.vocabulary import AUTOFLUORESCENCE
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from dyesplit.model.result import Result
 
 _NEUTRAL = re.compile(r"(dye|stain) \d+( nm)?( \(\d+\))?")
+_OF_ONE_MODALITY = ("--method", "--stains", "--qupath-units", "--skip-glass", "--exact-maps")
 
 
 class Pattern(str):
@@ -61,7 +63,9 @@ def advice_on(concerns: Sequence[Concern], result: Result, command: Command | No
     advice: dict[str, Advice] = {}
     for concern in concerns:
         remedy, line, hint = _remedy(concern, result), "", ""
-        if remedy and command:
+        if result.model.modality_doubt and result.model.modality_doubt in concern.reason:
+            line = _as_other_modality(command, result.model.modality)
+        elif remedy and command:
             line, hint = _typed(command, remedy, result.model.modality), remedy.hint
         elif remedy:
             keyword = f", {remedy.keyword}={remedy.value!r}" * (remedy.keyword != "each")
@@ -119,6 +123,14 @@ def _remedy(concern: Concern, result: Result) -> Remedy | None:
             "controls", {name: "CONTROL"}, f"CONTROL is an image of {what}, with the same settings."
         )
     return None
+
+
+def _as_other_modality(command: Command | None, modality: str) -> str:
+    other = next(name for name in MODALITIES if name != modality)
+    if not command:
+        return f"dyesplit.unmix(image, {other!r})"
+    options = {option: values for option, values in command.options.items() if option not in _OF_ONE_MODALITY}
+    return replace(command, options=options, model="").typed(other, "-o", command.output)
 
 
 def _typed(command: Command, remedy: Remedy, modality: str) -> str:

@@ -10,12 +10,13 @@ import numpy as np
 from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.modality.brightfield import OTHER_LAMP
+from dyesplit.sample.appearance import modality_doubt
 from dyesplit.sample.baseline import Emptiest, find_emptiest
 from dyesplit.sample.binning import BIN, binned
 from dyesplit.sample.border import is_rectangular
 from dyesplit.sample.clipping import lower_ceilings
 from dyesplit.sample.defects import dead_bands
-from dyesplit.sample.glass import find_palest, find_plateau, is_mostly_dark, rgb_white, stain_in_palest
+from dyesplit.sample.glass import find_palest, find_plateau, rgb_white, stain_in_palest
 from dyesplit.sample.mosaic import Mosaic
 from dyesplit.sample.noise import Noise
 from dyesplit.sample.offset import NOISE_SLACK
@@ -38,10 +39,6 @@ NO_GLASS = (
 TWO_WHITES = (
     "A wide, even part of the field is darker than its palest spots, and either could be bare glass; "
     "give the reading through bare glass as white (--white)."
-)
-NOT_A_SLIDE = (
-    "most of this image is dark, as in fluorescence or a dark field: choose fluorescence, "
-    "or if it is a slide, give the reading through bare glass as white (--white)"
 )
 NO_BACKGROUND = (
     "No part of the field is dark, so some of its light may have been taken for the camera's offset and "
@@ -147,14 +144,12 @@ def calibrate(
         levels[screened.used] = raw
         return levels
 
-    doubt = modality_doubt = None
+    doubt = None
+    mistaken = modality_doubt(mosaic, screened.used, modality) if baseline is None else None
     if baseline is None and modality.blank_is_baseline:
         glass, doubt = _glass(mosaic, screened, valid, emptiest, modality, is_rgb)
-        blocks, whole = binned(screened.signal, valid, BIN)
-        plateau = find_plateau(blocks, whole)
-        if is_mostly_dark(blocks, whole, glass):
-            modality_doubt = NOT_A_SLIDE
-        elif plateau and (plateau.signal - glass).mean() > HALO:  # a cell bends light into a bright rim
+        plateau = None if mistaken else find_plateau(*binned(screened.signal, valid, BIN))
+        if plateau and (plateau.signal - glass).mean() > HALO:  # a cell bends light into a bright rim
             glass, doubt = plateau.signal if plateau.surrounds else glass, TWO_WHITES
         baseline = in_every_band(glass)
     elif baseline is None:
@@ -176,7 +171,7 @@ def calibrate(
         border=mosaic.border,
         band_ceilings=mosaic.clipping and lower_ceilings(mosaic.clipping.ceilings, screened.ceiling),
         baseline_doubt=doubt,
-        modality_doubt=modality_doubt,
+        modality_doubt=mistaken,
     )
     return calibration, screened.signal, valid & inside
 

@@ -32,8 +32,6 @@ SMOOTH, ONE_COLOUR = 0.01, 0.03  # from a block to its neighbours, and to the pl
 WIDE, FEWEST_BLOCKS = 0.12, 50  # the least share of the blocks that it covers, and their least number
 UNTEXTURED = 0.6  # of its blocks that are within twice SMOOTH, the share within it. Even tissue has fewer
 SURROUNDS = 0.7  # share of the image's edge
-DARK = 0.7  # the median density, in its clearest band, of a picture that is not of a slide;
-DIM, FLOOR = 0.3, 0.2  # or this, on a camera's offset: then it rises by this share of what it falls
 
 # In a cube, whose lamp is unknown:
 TAIL = (0.004, 0.03)  # quantiles of the spots' density, between which glass is level and tissue rises
@@ -78,16 +76,6 @@ def find_plateau(blocks: Array, whole: Array) -> Plateau | None:
     edge = inner.copy()
     edge[1:-1, 1:-1] = False
     return Plateau(signal, bool(np.count_nonzero(alike & edge) > SURROUNDS * np.count_nonzero(edge)))
-
-
-def is_mostly_dark(blocks: Array, whole: Array, glass: Array) -> bool:
-    """Whether next to no block is bare glass, and most are nearly black or as dark as any."""
-    clearest = (blocks - glass[:, None, None].astype(np.float32)).min(axis=0)[whole]
-    if len(clearest) < FEWEST_BLOCKS or (np.abs(clearest) < ONE_COLOUR).mean() > PLATEAU:
-        return False
-    ranks = len(clearest) // 100, len(clearest) // 2, -1 - len(clearest) // 100
-    low, median, high = np.sort(clearest)[list(ranks)]
-    return bool(median > DARK or (median > DIM and high - median < FLOOR * (median - low)))
 
 
 def find_palest(signal: Array, valid: Array) -> Palest | None:
