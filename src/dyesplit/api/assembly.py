@@ -13,8 +13,7 @@ import numpy as np
 import xarray as xr
 
 from dyesplit.api.request import Request
-from dyesplit.identify.naming import Identity, identify, with_doubted_names
-from dyesplit.identify.palette import GREYS
+from dyesplit.identify.naming import identify, with_doubted_names
 from dyesplit.identify.verdict import Verdict, doubted, judge, unjudged, with_nothing_found
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_labels
@@ -68,8 +67,8 @@ def assemble(
         given=separation.names,
         hints=(*problem.dyes, *(name for name in problem.known if name in (separation.names or ()))),
         band_names=problem.band_names,
+        blank=blank,
     )
-    identities = _with_blank(identities, blank, spectra, kinds)
     signed = np.array(kinds, str) == "artifact" if separation.signed is None else separation.signed
     present = np.ones(len(kinds), bool) if separation.present is None else separation.present
     components = Components.identified(identities, spectra, kinds, signed, present)
@@ -138,22 +137,6 @@ def result_of(
                 own = separation.maps[row].reshape(shape)
                 np.multiply(own, peaks[row], out=target, where=valid.reshape(shape))
     return replace(labelled_result(model, image, maps, flags, mask, classes), steps=steps)
-
-
-def _with_blank(
-    identities: list[Identity], blank: Mapping[int, str], spectra: Array, kinds: tuple[Kind, ...]
-) -> list[Identity]:
-    """With an absent dye for each blank band, after the dyes of the bands before it."""
-    peaks = {
-        row: spectra[row].argmax() for row, kind in enumerate(kinds) if kind == "dye" and spectra[row].any()
-    }
-    for band, name in sorted(blank.items()):
-        doubt = f"{name} was not found: band {band} is blank. If it should be there, check that channel"
-        before = [at for at, each in enumerate(identities, 1) if peaks.get(each.index, band) < band]
-        identities = [replace(each, name=f"{name} (2)") if each.name == name else each for each in identities]
-        peaks[len(identities)] = band
-        identities.insert(max(before, default=0), Identity(len(identities), name, (), GREYS[0], doubt))
-    return identities
 
 
 def _kinds(separation: Separation) -> tuple[Kind, ...]:

@@ -13,7 +13,7 @@ from dyesplit.api.assembly import Fitted, assemble
 from dyesplit.api.request import Request
 from dyesplit.inputs.acquisition import band_values
 from dyesplit.inputs.band_names import band_names, told_bands
-from dyesplit.inputs.blank_bands import owners_of_bands
+from dyesplit.inputs.blank_bands import Wanted, without_blank
 from dyesplit.inputs.knowledge import checked_count, checked_names
 from dyesplit.methods.interface import Problem
 from dyesplit.model.provenance import Origin
@@ -59,18 +59,9 @@ def _problem(
     are_all = n_dyes == sum(kind_named(name) == "dye" for name in users)
     owners = band_names(image, modality, users, told, are_all=are_all)
     names = tuple(compress(owners, used))
-    if needs_all := max(n_dyes or 0, len(known)) > used.sum():  # more dyes than lit bands: each has a channel
-        owners = owners_of_bands(owners, dyes, known, band_values(image, "wavelength"), modality)
-    wanted = owners if needs_all or n_dyes is None else users
-    blank = {
-        band: name for band in flat if (name := owners[band]) and name in wanted and kind_named(name) == "dye"
-    }
-    dyes = tuple(name for name in dyes if name not in {owners[band] for band in flat})
-    known = {name: rows for name, rows in known.items() if name not in blank.values()}
-    if n_dyes is not None:
-        nameless = [band for band in flat if band not in blank][: max(n_dyes - len(blank) - used.sum(), 0)]
-        blank |= {band: f"dye of band {band}" for band in nameless}
-        n_dyes = checked_count(n_dyes - len(blank), dyes, known, int(used.sum()))
+    (dyes, left, n_dyes), blank = without_blank(
+        Wanted(dyes, known, n_dyes), image, owners, flat, int(used.sum())
+    )
 
     def in_use(name: str) -> Array | None:
         nm = band_values(image, name)
@@ -87,7 +78,7 @@ def _problem(
         wavelengths=wavelengths,
         excitation=in_use("excitation"),
         is_rgb=modality.is_rgb(len(image), band_values(image, "wavelength")) and bool(used.all()),
-        known={name: rows[:, used] for name, rows in known.items()},
+        known={name: rows[:, used] for name, rows in left.items()},
         dyes=dyes,
         noise=sample.calibration.noise,
         progress=request.progress,

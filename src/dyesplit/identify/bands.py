@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +22,9 @@ class Bands:
     measured: bool
     is_rgb: bool
     names: tuple[str | None, ...] = ()  # of the dye that each is meant for; empty if none has one
+    blank: Mapping[str, tuple[int, float]] = field(
+        default_factory=dict
+    )  # dye -> its blank band and that one's nm
 
     @classmethod
     def of(cls, wavelengths: Array | None, excitation: Array | None, is_rgb: bool, used: Array) -> Bands:
@@ -31,6 +35,11 @@ class Bands:
             return cls(guess[used], lasers[used], False, is_rgb and bool(used.all()))
         lasers = lasers if excitation is None else np.nan_to_num(np.asarray(excitation, float))
         return cls(np.asarray(wavelengths, float)[used], lasers[used], True, False)
+
+    def with_blank(self, dyes: Mapping[int, str], wavelengths: Array | None, count: int) -> Bands:
+        """With the dyes of some more bands, by their index among all `count`, that show nothing."""
+        nm = np.asarray(wavelengths, float) if self.measured else guessed_wavelengths(count, False)
+        return replace(self, blank={name: (band, nm[band]) for band, name in sorted(dyes.items())})
 
     @property
     def one_excitation(self) -> bool:

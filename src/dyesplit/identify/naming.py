@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import accumulate, cycle
 
 import numpy as np
 
@@ -44,20 +44,23 @@ def identify(
     given: Sequence[str | None] | None = None,
     hints: Sequence[str] = (),
     band_names: Sequence[str | None] = (),
+    blank: Mapping[int, str] | None = None,
 ) -> list[Identity]:
     """Name (component, band) spectra uniquely and list them: dyes, autofluorescence, then artifacts.
 
     `given` holds any names already tied to a component. `hints` are the user's names, which go to the
-    dyes that they fit best, and `band_names` are those of the bands in use.
+    dyes that they fit best, and `band_names` are those of the bands in use. `blank` has, by band, the
+    dyes whose bands show nothing.
     """
     used = np.ones(spectra.shape[1], bool) if used is None else np.asarray(used, bool)
     bands = replace(Bands.of(wavelengths, excitation, is_rgb, used), names=tuple(band_names))
+    bands = bands.with_blank(blank, wavelengths, len(used)) if blank else bands
     spectra = np.asarray(spectra, float)[:, used]
     names = list(given or [None] * len(kinds))
     dyes = [index for index, kind in enumerate(kinds) if kind == "dye"]
     hints = [hint for hint in hints if kind_named(hint) == "dye"]
     found = _dyes(spectra[dyes], [names[index] for index in dyes], hints, modality, bands)
-    indices = [*dyes, *range(len(kinds), len(kinds) + len(hints))]
+    indices = [*dyes, *range(len(kinds), len(kinds) + len(hints) + len(bands.blank))]
     rows = [replace(dye, index=indices[dye.index]) for dye in found]
 
     others = [
@@ -77,7 +80,7 @@ def identify(
 
     # The user's own names are taken first, so that only ours are ever numbered.
     taken: dict[str, Identity] = {}
-    for row in sorted(rows, key=lambda row: row.name not in (*names[row.index :][:1], *hints)):
+    for row in sorted(rows, key=lambda row: row.name not in (*names[row.index :][:1], *hints, *bands.blank)):
         unique, copy = row.name, 1
         while unique in taken:
             copy += 1
@@ -130,7 +133,7 @@ def _dyes(
     if modality.has_true_colour:
         colours = {row: stain_colour(spectra[row], bands) for row in order}
     else:
-        by_peak = sorted(order, key=peaks.item)
+        by_peak = sorted((row for row in order if names[row] not in bands.blank), key=peaks.item)
         known = [dye_in(names[row] or "", modality) for row in by_peak]
         peaks_nm = [
             entry.peak_nm if entry else peaks[row] if bands.measured else np.nan
@@ -139,11 +142,14 @@ def _dyes(
         colours = dict(zip(by_peak, customary_colours(peaks_nm), strict=True))
 
     identities, word = [], modality.dye_word
-    for place, row in enumerate(order, 1):
+    places = accumulate(names[row] not in bands.blank for row in order)
+    for place, row in zip(places, order, strict=True):
         has_peak = bands.measured and np.isfinite(peaks[row])
-        name = names[row] or (f"{word} {peaks[row]:.0f} nm" if has_peak else f"{word} {place}")
+        name = names[row] or (f"{word} {peaks[row]:.0f} nm" if has_peak else f"{word} {place:d}")
         rivals = tuple(c for c in guesses.get(row, Guess()).candidates if c not in {*names, *claimed})
-        identities.append(Identity(row, name, rivals, colours[row], pairing.doubts.get(names[row] or "", "")))
+        identities.append(
+            Identity(row, name, rivals, colours.get(row, GREYS[0]), pairing.doubts.get(names[row] or "", ""))
+        )
     return identities
 
 
@@ -155,7 +161,9 @@ def _listed_order(spectra: Array, names: Sequence[str | None], modality: Modalit
     def place(row: int) -> tuple[int, float]:
         name, has_spectrum = names[row], spectra[row].any()
         entry = dye_in(name, modality) if name else None
-        if name and name in bands.names and not (bands.measured and has_spectrum):
+        if name and name in bands.blank:
+            nm = bands.blank[name][1]
+        elif name and name in bands.names and not (bands.measured and has_spectrum):
             nm = bands.nm[bands.names.index(name)]
         else:
             nm = peaks[row] if has_spectrum else entry.peak_nm if entry else np.inf

@@ -28,7 +28,7 @@ class Pairing:
 
     names: list[str | None]  # None may still be recognised from the catalogue, and "" may not
     peaks: Array  # nm, or a guess at them. Without wavelengths, a band's name gives that of its dye
-    unfound: list[str]  # the user's names that no dye fits
+    unfound: list[str]  # the user's names that no dye fits, and the dyes of blank bands
     doubts: dict[str, str]  # name -> why it cannot be relied on
 
 
@@ -85,7 +85,8 @@ def pair_names(
         if is_uneven and name in listed and not entry:
             doubts[name] = _why_unordered(name)
     names = [label if name is None else name for name, label in zip(names, labels, strict=True)]
-    return Pairing(names, peaks, unfound, doubts)
+    doubts |= {name: _why_unfound(name, bands) for name in bands.blank}
+    return Pairing(names, peaks, [*unfound, *bands.blank], doubts)
 
 
 def _band_name_of_each(
@@ -147,6 +148,9 @@ def _costs(
 
 
 def _why_unfound(name: str, bands: Bands) -> str:
+    if name in bands.blank:
+        band = bands.blank[name][0]
+        return f"{name} was not found: band {band} is blank. If it should be there, check that channel"
     if name in bands.names:
         return f"{name} was not found: no dye belongs to its band. Check the band ({_band_option(name)})"
     return (

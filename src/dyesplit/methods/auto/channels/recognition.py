@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from dyesplit.catalogue import Fluorophore, lookup
@@ -9,6 +11,7 @@ from dyesplit.methods.auto.bands import band_positions, light_through_filters
 from dyesplit.methods.auto.subspace import FEW_BANDS, Subspace
 from dyesplit.methods.interface import Problem
 from dyesplit.metrics import best_pairs
+from dyesplit.modality import Modality
 from dyesplit.vocabulary import AUTOFLUORESCENCE, Array, kind_named
 
 FILTER_GAP_NM = 45.0  # bands this far apart are separate filters, each with a gain of its own
@@ -49,10 +52,18 @@ def is_one_per_band(spectra: Array, is_background: Array, subspace: Subspace) ->
 
 def channel_dyes(problem: Problem) -> list[str | None]:
     """The dye of each channel: by its name, or else the user's dye that it sees best."""
-    names = list(problem.band_names or [None] * len(problem.signal))
-    for name, band in (_known_channels(problem) or {}).items():
+    names = problem.band_names or [None] * len(problem.signal)
+    return with_users_dyes(names, _known_channels(problem) or {}, _named_light(problem))
+
+
+def with_users_dyes(
+    band_names: Sequence[str | None], known: Mapping[str, int], light: Mapping[str, Array]
+) -> list[str | None]:
+    """With each `known` dye in its band, and others where a nameless band sees their `light`."""
+    names = list(band_names)
+    for name, band in known.items():
         names[band] = name
-    left = {name: light for name, light in _named_light(problem).items() if name not in names}
+    left = {name: each for name, each in light.items() if name not in names}
     free = [band for band, name in enumerate(names) if name is None]
     seen = np.reshape(list(left.values()), (-1, len(names)))[:, free]
     for row, column in best_pairs(-np.sqrt(seen)) if seen.size else ():
@@ -90,10 +101,16 @@ def _known_channels(problem: Problem) -> dict[str, int] | None:
 
 
 def _named_light(problem: Problem) -> dict[str, Array]:
-    """What each band would see of each of the user's catalogued dyes."""
+    return light_in_bands(problem.dyes, problem.modality, problem.wavelengths, problem.excitation)
+
+
+def light_in_bands(
+    dyes: Sequence[str], modality: Modality, wavelengths: Array | None, excitation: Array | None
+) -> dict[str, Array]:
+    """What each band would see of each of those dyes that is catalogued."""
     found = {}
-    for name in problem.dyes if problem.wavelengths is not None else ():
-        if isinstance(dye := lookup(name, problem.modality), Fluorophore):
-            excited = 1 if problem.excitation is None else np.sqrt(dye.excitation(problem.excitation))
-            found[name] = light_through_filters(dye, np.asarray(problem.wavelengths)) * excited
+    for name in dyes if wavelengths is not None else ():
+        if isinstance(dye := lookup(name, modality), Fluorophore):
+            excited = 1 if excitation is None else np.sqrt(dye.excitation(excitation))
+            found[name] = light_through_filters(dye, np.asarray(wavelengths)) * excited
     return found
