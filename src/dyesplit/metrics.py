@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 def unit_length(spectra: ArrayLike) -> Array:
     """Scale along the last axis to length 1. Zeros stay zeros."""
     spectra = np.asarray(spectra, float)
-    length = np.linalg.norm(spectra, axis=-1, keepdims=True)
-    return np.asarray(spectra / np.where(length == 0, 1, length))
+    length = np.sqrt(np.vecdot(spectra, spectra))[..., None]
+    return np.asarray(spectra / (length + (length == 0)))
 
 
 def spectral_angle(first: ArrayLike, second: ArrayLike) -> Array:
@@ -111,6 +111,8 @@ def best_pairs(cost: Array) -> list[tuple[int, int]]:
     if cost.shape[0] > cost.shape[1]:
         return sorted((row, column) for column, row in best_pairs(cost.T))
     costs = cost.tolist()
+    if len(set(cheapest := [own.index(min(own)) for own in costs])) == len(costs):
+        return list(enumerate(cheapest))
     holder: dict[int, int] = {}
     for row, own in enumerate(costs):
         price, chain = list(own), [[column] for column in range(len(own))]

@@ -60,6 +60,17 @@ def projected(matrix: Array, planes: Array) -> Array:
     return np.asarray(flat.reshape(len(matrix), *planes.shape[1:]))
 
 
+def energy(rows: Array) -> Array:
+    """The sum of squares down each column."""
+    return np.asarray(np.einsum("dn,dn->n", rows, rows))
+
+
+def products(rows: Array, weight: Array) -> Array:
+    """The weighted sums of products of every two rows. BLAS is quicker at a matrix times itself."""
+    weighted = rows * np.sqrt(weight)
+    return np.asarray(weighted @ weighted.T)
+
+
 def quantile(values: Array, share: float) -> Array:
     """Along the last axis, the value that so many lie under. It skips NumPy's slow interpolation."""
     at = min(int(share * values.shape[-1]), values.shape[-1] - 1)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dyesplit.methods.auto.filters import energy, products, quantile
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.interface import Problem
 from dyesplit.sample.binning import bin_side, binned
@@ -44,29 +45,29 @@ def find_subspace(problem: Problem, noise: Noise, known: Array, settings: Settin
     grid, whole = binned(problem.signal, problem.valid, side)
     if not whole.any():
         side, grid, whole = 1, problem.signal, problem.valid
-    bins = grid.reshape(bands, -1)[:, np.flatnonzero(whole)[:: 1 + int(whole.sum()) // MOST_BINS]].astype(
-        float
-    )
-    bright = np.maximum(np.quantile(bins, 0.998, axis=1), 3 * np.sqrt(noise.typical) / side)
+    at = np.flatnonzero(whole)
+    bins = grid.reshape(bands, -1).take(at[:: 1 + len(at) // MOST_BINS], axis=1).astype(float)
+    bright = np.maximum(quantile(bins, 0.998), 3 * np.sqrt(noise.typical) / side)
 
     if problem.modality.discounts_noisy_bands:
         scale = 1 / noise.band_weights()
     else:
         scale = _floored(np.sqrt(noise.typical))
     scale = scale * (
-        np.sqrt(np.mean(np.sum((bins / scale[:, None]) ** 2, axis=0))) or bright.max() / scale.max()
+        np.sqrt(np.vecdot(bins, bins) @ scale**-2.0 / bins.shape[1]) or bright.max() / scale.max()
     )
-    colours = bins / scale[:, None]
-    variance = (noise.gain[:, None] * bins.clip(0) + noise.read[:, None]) / (side * scale[:, None]) ** 2
-    variance += settings.colour_variation**2 / 4 * np.sum(colours**2, axis=0)
+    colours, per_bin = bins / scale[:, None], (side * scale) ** -2.0
+    variance = np.maximum(bins, 0) * (noise.gain * per_bin)[:, None]
+    variance += (noise.read * per_bin)[:, None]
+    variance += settings.colour_variation**2 / 4 * energy(colours)
 
     # Weighting by leverage lets a dye in a few spots count as much as one that is everywhere.
     weight = 1 / variance.mean(axis=0)
-    energy = (_principal((colours * weight) @ colours.T, known[:0])[:, :12].T @ colours) ** 2 * weight
-    leverage = np.sqrt(np.sum(energy / (energy.mean(axis=1, keepdims=True) + 1e-30), axis=0) + 1e-30)
+    power = (_principal(products(colours, weight), known[:0])[:, :12].T @ colours) ** 2
+    leverage = np.sqrt(len(weight) / (power @ weight + 1e-30) @ power * weight + 1e-30)
     weight *= leverage / leverage.sum()
     deviation = _floored(np.sqrt(variance @ weight))
-    spread = (colours * weight) @ colours.T / np.outer(deviation, deviation)
+    spread = products(colours, weight) / np.outer(deviation, deviation)
     axes = _principal(spread, known / scale / deviation)
     scree = np.sum(spread @ axes * axes, axis=0).clip(0)
 
@@ -101,9 +102,9 @@ def _varies(colours: Array, variance: Array, pixels: int) -> bool:
 
 
 def _independence(colours: Array, variance: Array) -> float:
-    products = colours @ colours.T
-    size = np.sqrt(products.diagonal()) + 1e-30
-    return float(np.linalg.eigvalsh((products - 3 * np.diag(variance.sum(axis=1))) / np.outer(size, size))[0])
+    spread = colours @ colours.T
+    size = np.sqrt(spread.diagonal()) + 1e-30
+    return float(np.linalg.eigvalsh((spread - 3 * np.diag(variance.sum(axis=1))) / np.outer(size, size))[0])
 
 
 def _floored(deviation: Array) -> Array:

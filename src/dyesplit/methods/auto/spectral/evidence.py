@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from dyesplit.kernels import CACHE_VALUES
 from dyesplit.methods.auto.bands import band_positions
-from dyesplit.methods.auto.detail import AREA, detail_of, scales
-from dyesplit.methods.auto.filters import gaussian, projected, smoothed
+from dyesplit.methods.auto.detail import AREA, Squares, scales
+from dyesplit.methods.auto.filters import energy, gaussian, products, projected, smoothed
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.methods.auto.subspace import Subspace
 from dyesplit.methods.interface import Problem
+from dyesplit.metrics import unit_length
 from dyesplit.sample.noise import Noise
 from dyesplit.vocabulary import Array
 
@@ -50,6 +51,12 @@ class Evidence:
     places: Array  # (2, direction, n): evenly spread spots, and one a few pixels from each
     place_variance: Array  # (band,), of their noise
     derivative: Array  # (band, band): takes a spectrum to its change for a shift of 1 nm
+    zero_errors: Array  # (direction, n): independent errors of the zero level, each of one deviation
+
+    @cached_property
+    def usual_deviation(self) -> Array:
+        """(band,): of a spot's noise."""
+        return np.asarray(np.sqrt(self.spots.variance @ self.spots.weight))
 
 
 def gather_evidence(problem: Problem, noise: Noise, subspace: Subspace, settings: Settings) -> Evidence:
@@ -62,7 +69,11 @@ def gather_evidence(problem: Problem, noise: Noise, subspace: Subspace, settings
     level = min(1, len(blurred) - 1)
     place_variance = noise.typical * _noise_gain(gaussian(SPOT_BLUR)) ** 2 / 4**level
     windows = drawing.windows(pyramid, rare)
-    return Evidence(subspace, spots, windows, _places(*blurred[level]), place_variance, _derivative(problem))
+    # An error in the baseline moves every spot alike: partly in all bands together, partly in each.
+    error = settings.baseline_error * subspace.bright + settings.offset_error * np.sqrt(place_variance)
+    zero_errors = subspace.into @ np.c_[np.full(len(error), error.mean()), np.diag(2**0.5 * error)]
+    places = _places(*blurred[level])
+    return Evidence(subspace, spots, windows, places, place_variance, _derivative(problem), zero_errors)
 
 
 def drawn(worth: Array, count: int) -> tuple[Array, Array]:
@@ -78,57 +89,55 @@ class _Drawing:
         self.subspace, self.noise, self.settings, self.count = subspace, noise, settings, count
 
     def spots(self, blurred: list[tuple[Array, Array]]) -> tuple[Spots, Array]:
-        """The spots, and the matrix that makes every colour among them equally strong."""
+        """The spots, and orthogonal rows that make every colour among them equally strong."""
         settings, step = self.settings, 2 if blurred[0][1].size > 4096 else 1
-        parts = [planes[:, ::step, ::step][:, valid[::step, ::step]] for planes, valid in blurred]
+        parts = [_on_grid(planes, valid, step) for planes, valid in blurred]
         if not parts[0].size:
-            parts[0] = blurred[0][0][:, blurred[0][1]]
+            parts[0] = _on_grid(*blurred[0], 1)
         colours, scale = np.hstack(parts), _scale_of([part.shape[1] for part in parts])
         gain = np.float32(_noise_gain(gaussian(SPOT_BLUR)) ** 2 * self.subspace.excess_noise) / 4**scale
-        energy = _energy(colours) + np.float32(1e-20)
-        padded = energy + np.float32(SPOT_SNR**2) * gain * self._noise_energy(np.eye(len(colours)), colours)
-        worth = (energy / padded) ** 2 * (energy / energy.max()) ** (settings.brightness_power / 2) * 2**scale
+        power = energy(colours) + np.float32(1e-20)
+        padded = power + np.float32(SPOT_SNR**2) * gain * self._noise_energy(np.eye(len(colours)), colours)
+        worth = (power / padded) ** 2 * (power / power.max()) ** (settings.brightness_power / 2) * 2**scale
 
-        spread = (colours * (worth / energy)) @ colours.T / (worth.sum() + 1e-30)
-        ridge = RARE_RIDGE * np.eye(len(spread))
-        rare = np.linalg.cholesky(np.linalg.inv(spread + ridge)).T.astype(np.float32)
-        favour = (_energy(rare @ colours) / padded) ** settings.rarity_power
+        spread = products(colours, worth / power) / (worth.sum() + 1e-30)
+        strengths, axes = np.linalg.eigh(spread.astype(float))
+        rare = (axes / np.sqrt(strengths + RARE_RIDGE)).T.astype(np.float32)
+        favour = (energy(rare @ colours) / padded) ** settings.rarity_power
         picks, weight = drawn(worth * favour, self.count)
         plain = weight / (favour[picks] + np.float32(1e-6))
         colours = np.ascontiguousarray(colours[:, picks])
         return Spots(colours, self._variance(colours) * gain[picks], weight, plain / plain.sum()), rare
 
     def windows(self, pyramid: list[tuple[Array, Array]], rare: Array) -> Windows:
-        settings, size = self.settings, len(rare)
-        parts = [detail_of(*each, DETAIL_BLUR, scale) for scale, each in enumerate(pyramid)]
-        counts = [part.means.shape[1] for part in parts]
+        # Along the rows of `rare`, the detail's power and its rare part are both sums over the planes.
+        settings, size, axes, gains = self.settings, len(rare), unit_length(rare), np.vecdot(rare, rare)
+        parts = [
+            Squares(projected(axes, planes), valid, DETAIL_BLUR, scale)
+            for scale, (planes, valid) in enumerate(pyramid)
+        ]
+        counts = [2 * len(part.starts) for part in parts]
         if not sum(counts):
             empty = np.zeros((size, size, 1), np.float32)
             return Windows(empty, self._variance(empty[0]), np.ones(1, np.float32))
-        means = np.hstack([part.means for part in parts])
-        scale, gain = (
-            _scale_of(counts),
-            np.repeat(np.array([part.noise_gain for part in parts], np.float32), counts),
-        )
-        powers = np.hstack([_powers(part.values, rare) for part in parts])
-        total = powers[0] + np.float32(1e-20)
+        powers, means = np.concatenate([part.powers_and_means() for part in parts], axis=-1)
+        means, scale = projected(axes.T, means), _scale_of(counts)
+        gain = np.repeat(np.array([part.noise_gain for part in parts], np.float32), counts)
+        total = powers.sum(axis=0) + np.float32(1e-20)
         signal = (total - gain * self._noise_energy(np.eye(size), means)).clip(0)
-        leverage = (powers[1] - gain * self._noise_energy(rare, means)).clip(0) / total
+        leverage = (gains @ powers - gain * self._noise_energy(rare, means)).clip(0) / total
         clear = signal / (signal + (total - signal) * min(2, 6 / size))
         worth = clear**2 * (2 * settings.coarse_share) ** scale * (leverage + 0.1) ** settings.rarity_power
         picks, weight = drawn(worth, self.count)
-        own = np.split(picks, np.searchsorted(picks, (stops := np.cumsum(counts))[:-1]))
-        chosen = np.vstack(
-            [
-                part.values.transpose(1, 0, 2)[at - stop]
-                for part, at, stop in zip(parts, own, stops, strict=True)
-            ]
-        )
+        starts = np.cumsum(counts) - counts
+        own = zip(parts, np.split(picks, np.searchsorted(picks, starts[1:])), starts, strict=True)
+        chosen = projected(axes.T, np.hstack([part.values(at - start) for part, at, start in own]))
         variance = self._variance(means[:, picks]) * gain[picks]
         into = self.subspace.into.astype(np.float32)
-        noise = (into[:, None] * into).reshape(size * size, -1) @ variance
-        moments = (chosen @ chosen.mT).transpose(1, 2, 0) / np.float32(AREA) - noise.reshape(size, size, -1)
-        return Windows(np.ascontiguousarray(moments), variance, weight)
+        moments = ((into[:, None] * -into).reshape(size * size, -1) @ variance).reshape(size, size, -1)
+        chosen = np.multiply(chosen.mT, np.float32(AREA**-0.5), order="C")
+        moments += np.einsum("apw,bpw->abw", chosen, chosen)
+        return Windows(moments, variance, weight)
 
     def _variance(self, colours: Array) -> Array:
         """(band, n): the variance of one pixel of each colour."""
@@ -141,14 +150,10 @@ class _Drawing:
         return np.asarray((slope @ colours).clip(0) + np.float32(per_band @ self.noise.read))
 
 
-def _powers(detail: Array, matrix: Array) -> Array:
-    """(2, window): the mean square of (direction, window, pixel) detail, and of `matrix` times it."""
-    powers = np.empty((2, detail.shape[1]), np.float32)
-    for start in range(0, detail.shape[1], step := 1 + CACHE_VALUES // (2 * AREA * len(detail))):
-        block = detail[:, start : start + step]
-        for row, each in enumerate((block, projected(matrix, block))):
-            np.einsum("dwp,dwp->w", each, each, out=powers[row, start : start + step])
-    return powers / AREA
+def _on_grid(planes: Array, valid: Array, step: int) -> Array:
+    """(plane, n): the valid pixels of every so many rows and columns."""
+    y, x = np.nonzero(valid[::step, ::step])
+    return np.asarray(planes.reshape(len(planes), -1).take(step * (y * valid.shape[1] + x), axis=1))
 
 
 def _places(planes: Array, valid: Array) -> Array:
@@ -173,7 +178,3 @@ def _scale_of(counts: list[int]) -> Array:
 
 def _noise_gain(taps: Array) -> float:
     return float(taps @ taps)
-
-
-def _energy(colours: Array) -> Array:
-    return np.asarray(np.einsum("dn,dn->n", colours, colours))

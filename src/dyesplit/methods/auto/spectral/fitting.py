@@ -18,7 +18,7 @@ from dyesplit.methods.auto.spectral.objective import Support, moments, support_f
 from dyesplit.methods.auto.spectral.prior import Comparison, Prior
 from dyesplit.methods.auto.spectral.roles import Casting, Role, Roles, entries_in_question
 from dyesplit.methods.auto.spectral.shades import Shades, find_shades
-from dyesplit.methods.auto.spectral.unmixed import Unmixed
+from dyesplit.methods.auto.spectral.unmixed import Frame, Unmixed
 from dyesplit.methods.interface import Problem
 from dyesplit.vocabulary import Array, kind_named
 
@@ -90,7 +90,7 @@ class Fitter:
         held = [kind_named(name) != "dye" for name in self.problem.known][: len(self.known)]
         background[: len(held) + len(roles)] = [*held, *(role.kind == "background" for role in roles)]
         signed = background & self.roles.has_signed_backgrounds
-        return Unmixed(self.evidence, self.settings, spectra, background & self.roles.emits, signed)
+        return Unmixed(self.evidence, self.settings, Frame.of(spectra), background & self.roles.emits, signed)
 
     def spanned(self, unmixed: Unmixed) -> Unmixed:
         """The same components with only their span improved, which is quick."""

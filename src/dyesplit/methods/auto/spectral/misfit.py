@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.methods.auto.filters import energy, products
 from dyesplit.methods.auto.spectral.unmixed import STEADIEST, Unmixed
 from dyesplit.methods.auto.subspace import ABOVE_NOISE
 from dyesplit.vocabulary import Array
@@ -38,9 +39,8 @@ def misfit(unmixed: Unmixed) -> Misfit:
     least = np.float32(settings.least_signal**2) * unmixed.noise_gain.sum(axis=1, keepdims=True)
     least += np.float32(settings.baseline_slack) * unmixed.misplaced
     variance = unmixed.noise + least + unmixed.variation(BACKGROUND_SLACK) @ squares[:count]
-    gross = np.sum(
-        (squares[count:] / (np.float32(settings.gross_deviations**2) * variance[count:]) - 1).clip(0), axis=0
-    )
+    gross = squares[count:] / (np.float32(settings.gross_deviations**2) * variance[count:])
+    gross = np.maximum(gross - 1, 0).sum(axis=0)
     extra = _usual_variation(unmixed, squares, variance[count:])
     variance[count:] += extra @ squares[:count]
 
@@ -74,22 +74,23 @@ def _remaining_colour(unmixed: Unmixed, squares: Array) -> float:
         return 0.0
     floor = np.float32(LEAST_VARIATION**2) * squares[:count].sum(axis=0)
     deviations = unmixed.amounts[count:] / np.sqrt(unmixed.noise[count:] + floor)
-    weight = unmixed.evidence.spots.weight / (1 + np.sum(deviations**2, axis=0) / (30 + 3 * len(deviations)))
-    strongest = np.linalg.eigvalsh((deviations * weight) @ deviations.T)[-1]
+    weight = unmixed.evidence.spots.weight / (1 + energy(deviations) / (30 + 3 * len(deviations)))
+    strongest = np.linalg.eigvalsh(products(deviations, weight))[-1]
     powers = np.array([strongest, subspace.scree[count] / subspace.excess_noise / ABOVE_NOISE]).clip(0)
     return float(np.tanh(np.log1p(powers**3) / 3).sum())
 
 
 def _usual_variation(unmixed: Unmixed, squares: Array, variance: Array) -> Array:
     """(outside direction, component): the further variance per unit amount that most spots show, capped."""
-    inside, outside = np.split(squares, [unmixed.count])
+    inside, outside = squares[: unmixed.count], squares[unmixed.count :]
     most, tiny = np.float32(unmixed.settings.most_variation**2), np.float32(1e-20)
     extra = np.full((len(outside), len(inside)), most / 4 / max(1, len(outside)), np.float32)
+    weighted = np.multiply(inside.T, unmixed.evidence.spots.weight[:, None], order="C")
     for _ in range(4):
         total = variance + extra @ inside
-        weight = unmixed.evidence.spots.weight / total
+        sureness = 1 / total
         # Bounded, with a mean of 1 for a Gaussian.
-        seen = weight * np.float32(2.9) * outside / (outside + total)
-        extra *= ((seen @ inside.T + tiny) / (weight @ inside.T + tiny)) ** 3
+        seen = np.float32(2.9) * ((sureness * outside / (outside + total)) @ weighted)
+        extra *= ((seen + tiny) / (sureness @ weighted + tiny)) ** 3
         extra *= most / np.maximum(extra.sum(axis=0), most)
     return extra

@@ -78,8 +78,8 @@ class Prior:
     def log_densities(self, spectra: Array) -> Array:
         """(spectrum, template), for exact spectra on the templates' scale."""
         size = spectra.shape[1]
-        pulled = (self.precisions.reshape(-1, size) @ spectra.T).reshape(-1, size, len(spectra))
-        return self.log_density_at(np.sum(pulled * spectra.T, axis=1).T)
+        products = (spectra[:, :, None] * spectra[:, None]).reshape(-1, size * size)
+        return self.log_density_at(products @ self.precisions.reshape(-1, size * size).T)
 
     def log_density_at(self, distance: Array) -> Array:
         """Of each template, along the last axis, at those squared distances."""
@@ -88,15 +88,14 @@ class Prior:
     def compare(self, spectra: Array, covariance: Array) -> Comparison:
         """Weigh the templates for spectra on their scale, each with its own (direction, direction) error."""
         rough, rows = self.log_densities(spectra), np.arange(len(spectra))[:, None]
-        nearest = np.broadcast_to(np.arange(rough.shape[1]), rough.shape)
-        if rough.shape[1] > 3 * NEAREST:
+        if rough.shape[1] <= 3 * NEAREST:
+            nearest = np.broadcast_to(np.arange(rough.shape[1]), rough.shape)
+        else:
             # An uncertain spectrum can be far from the right template, so each role's best gets a start.
             rough[rows, (rough[:, None] + self._of_roles).argmax(axis=2)] += 20
             nearest = np.argpartition(-rough - 1e3 * self.free, NEAREST, axis=1)[:, :NEAREST]
-        total = self.covariances[nearest] + covariance[:, None]
-        solved = np.linalg.solve(total, np.broadcast_to(spectra[:, None, :, None], (*total.shape[:3], 1)))
-        distance = np.vecdot(solved[..., 0], spectra[:, None]).clip(0)
-        scale = (self.log_scale + self.log_volume)[nearest] - np.linalg.slogdet(total)[1] / 2
+        distance, log_volume = _gaussian(self.covariances[nearest] + covariance[:, None], spectra[:, None])
+        scale = (self.log_scale + self.log_volume)[nearest] - log_volume
         log_likelihood = self.temper * (scale + self._log_student(distance))
         likelihood = np.exp((log_likelihood - log_likelihood.max(axis=1, keepdims=True)).clip(-300))
         by_role = np.einsum("rst,st->sr", self.roles[:, nearest], likelihood) + 1e-200
@@ -106,7 +105,7 @@ class Prior:
     def pull(self, comparison: Comparison, roles: list[int]) -> Array:
         """(spectrum, direction, direction): the precision with which its role holds each spectrum."""
         nearest = comparison.nearest
-        odds = np.take_along_axis(self.roles[roles], nearest, axis=1) + 1e-4 * self.roles[ANY_DYE][nearest]
+        odds = self.roles[np.array(roles)[:, None], nearest] + 1e-4 * self.roles[ANY_DYE][nearest]
         chance = odds * comparison.likelihood
         chance *= (
             np.minimum(1, (self.groups + FREEDOM) / (FREEDOM + comparison.distance))
@@ -119,6 +118,17 @@ class Prior:
 
     def _share(self, label: str) -> Array:
         return _whole((self.templates.labels == label) * self.templates.odds)
+
+
+def _gaussian(covariances: Array, points: Array) -> tuple[Array, Array]:
+    """Each point's squared distance from zero, in deviations, and the log of its Gaussian's volume."""
+    # With the point as a further row, one factorisation gives both.
+    size = points.shape[-1]
+    bordered = np.full((*covariances.shape[:-2], size + 1, size + 1), 1e300)
+    bordered[..., :size, :size], bordered[..., size, :size] = covariances, points
+    root = np.linalg.cholesky(bordered)
+    whitened = root[..., size, :size]
+    return np.vecdot(whitened, whitened), np.log(root.diagonal(0, -2, -1)[..., :size]).sum(axis=-1)
 
 
 def _whole(weights: Array) -> Array:

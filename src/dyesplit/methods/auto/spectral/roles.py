@@ -83,14 +83,15 @@ class Roles:
         self.panels.append(Panel(2.0 * bool(self.panels), (*slots, *unnamed)))
 
     @cached_property
-    def _slots(self) -> list[tuple[list[Role], Array, Array, Array]]:
-        """For each panel: its dyes, their rows of `Prior.roles`, and their prices if present and absent."""
-        found = []
-        for panel in self.panels:
-            dyes = [Role("dye", name) for name, _, _ in panel.slots]
-            present, absent = np.reshape([slot[1:] for slot in panel.slots], (-1, 2)).T
-            found.append((dyes, np.array([self.row_of(dye) for dye in dyes], int), present, absent))
-        return found
+    def _slots(self) -> tuple[list[list[Role]], Array, Array, Array]:
+        """Each panel's dyes, and (panel, slot) their rows of `Prior.roles`, and prices there and absent."""
+        dyes = [[Role("dye", name) for name, _, _ in panel.slots] for panel in self.panels]
+        shape = len(dyes), max(map(len, dyes))
+        rows, present, absent = np.zeros(shape, int), np.full(shape, np.inf), np.zeros(shape)
+        for at, panel in enumerate(self.panels):
+            for slot, (_, *prices) in enumerate(panel.slots):
+                rows[at, slot], (present[at, slot], absent[at, slot]) = self.row_of(dyes[at][slot]), prices
+        return dyes, rows, present, absent
 
     def usual_readings(self) -> list[list[Role]]:
         """The commonest sets of stains, which always get a fit of their own."""
@@ -171,16 +172,19 @@ class Roles:
             as_background[as_background.argmin()] -= settings.component_price
         spare = Role("dye" if self.wanted is None else "unasked")
         unslotted = [spare if is_dye else Role("background") for is_dye in as_dye < as_background]
-        otherwise, readings = np.minimum(as_dye, as_background), []
-        for panel, (slots, rows, present, absent) in zip(self.panels, self._slots, strict=True):
-            roles, each, own = list(unslotted), otherwise.copy(), costs[:, rows] + present
-            change, total = own - absent - otherwise[:, None], panel.price + absent.sum()
-            for row, slot in best_pairs(change.clip(None, 0)) if change.size else ():
-                if change[row, slot] < 0:
-                    roles[row], each[row], total = slots[slot], own[row, slot], total - absent[slot]
+        (slots, rows, present, absent), otherwise = self._slots, np.minimum(as_dye, as_background)
+        # (panel, slot, component): what filling each slot saves, and each panel's cost with none filled.
+        savings = np.minimum(costs.T[rows] + (present - absent)[..., None] - otherwise, 0)
+        empty = absent.sum(axis=1) + otherwise.sum()
+        readings = []
+        for panel, dyes, saving, total in zip(self.panels, slots, savings, empty.tolist(), strict=True):
+            roles = list(unslotted)
+            for slot, row in best_pairs(saving[: len(dyes)]):
+                if saving[slot, row] < 0:
+                    roles[row], total = dyes[slot], total + saving[slot, row]
             if not (self.emits or self.has_dye) and all(role.kind == "background" for role in roles):
                 total += UNSTAINED * costs[:, BACKGROUND].sum()
-            readings.append((total + each.sum(), roles, panel.price))
+            readings.append((total + panel.price, roles, panel.price))
         cost, roles, price = min(readings, key=lambda reading: reading[0])
         margin = min((other - cost for other, names, _ in readings if names != roles), default=np.inf)
         fits = (other - its_price for other, names, its_price in readings if names != roles)

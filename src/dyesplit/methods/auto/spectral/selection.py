@@ -38,8 +38,9 @@ def search(fitter: Fitter) -> list[Explanation]:
     change = 0
     for _ in range(MOST_ROUNDS):
         rivals = [] if change > 0 else smaller(fitter, best)
-        # After several shades were merged at once, a dye that they hid may show.
-        if change != -1 and not any(each.cost < best.cost for each in rivals):
+        # One more component is not tried twice. After several shades were merged at once, a dye may show.
+        has_beaten_larger = change == -1 or (best is begun and first.unmixed.count == best.unmixed.count + 1)
+        if not (has_beaten_larger or any(each.cost < best.cost for each in rivals)):
             rivals += larger(fitter, best)
         tried += rivals
         better = min([best, *rivals], key=lambda each: each.cost + (each is not best) / 10)

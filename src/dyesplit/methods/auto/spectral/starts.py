@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from dyesplit.methods.auto.filters import energy
 from dyesplit.methods.auto.spectral.evidence import drawn
 from dyesplit.methods.auto.spectral.misfit import Misfit
 from dyesplit.methods.auto.spectral.prior import Prior
@@ -19,17 +20,17 @@ def with_unexplained_colour(unmixed: Unmixed, left: Misfit) -> Array:
     unmixed = unmixed.turned
     spots, count = unmixed.evidence.spots, unmixed.count
     outside = unmixed.amounts[count:].astype(float)
-    power = np.sum(outside**2 / unmixed.variance[count:], axis=0)
+    power = np.einsum("dn,dn->n", outside, outside / unmixed.variance[count:])
     weight = spots.weight * (left.excess + 1e-3 * (power / (power + len(outside) + 9)) ** 3)
-    colours, directions = unit_length(spots.colours.T), unit_length(outside.T)
-    purity = np.sum(outside**2, axis=0) / (np.sum(spots.colours**2, axis=0) + 1e-30)
-    cosines = directions[drawn(weight, SEEDS)[0]] @ directions.T
+    whole, part = np.sqrt(energy(spots.colours)) + 1e-20, np.sqrt(energy(outside)) + 1e-30
+    directions, purity = (outside / part).astype(np.float32), (part / whole) ** 2
+    cosines = directions[:, drawn(weight, SEEDS)[0]].T @ directions
     squares = cosines * cosines
     # Spots on the far side count against a colour, as a dye only adds light.
     alike = cosines * squares * squares * squares
     alike = np.maximum(alike, alike / 2)
     weight = weight * alike[(alike @ (weight * np.sqrt(purity))).argmax()].clip(0) * purity**2
-    colour = weight @ colours / (weight.sum() + 1e-300) + 1e-3 * unmixed.basis[count]
+    colour = spots.colours @ (weight / whole) / (weight.sum() + 1e-300) + 1e-3 * unmixed.basis[count]
     return np.vstack(
         [unmixed.spectra, colour * np.copysign(1, np.sum(unmixed.evidence.subspace.back @ colour))]
     )
