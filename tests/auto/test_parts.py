@@ -8,7 +8,7 @@ import pytest
 import dyesplit
 from dyesplit import simulate
 from dyesplit.methods import Auto
-from dyesplit.methods.auto.levels import level_evidence
+from dyesplit.methods.auto.levels import MOVES, sum_levels
 from dyesplit.methods.auto.spectral.objective import moments
 
 
@@ -88,6 +88,6 @@ def test_a_scene_needs_this_part(part):
 def test_the_levels_point_to_the_least_ratio_that_many_spots_share(least):
     rng = np.random.default_rng(0)
     ratio = least + rng.exponential(0.5, 400) * (rng.random(400) < 0.7) + rng.normal(0, 0.02, 400)
-    spread, weight = np.full((1, 400), 0.02**2, "f4"), np.full(400, 1 / 400, "f4")
-    alone, positive = level_evidence(ratio[None].astype("f4"), spread, weight, np.full(1, 16, "f4"), 0)
-    assert moments(alone + 450 * positive, 1)[0] == pytest.approx(least, abs=0.04)
+    sums = np.empty((3, len(MOVES)), "f4")
+    sum_levels(ratio.astype("f4"), np.full(400, 0.02**2, "f4"), np.full(400, 1 / 400, "f4"), sums)
+    assert moments([[16, 0, -450]] @ sums, 1)[0] == pytest.approx(least, abs=0.04)

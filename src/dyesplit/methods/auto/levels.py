@@ -14,17 +14,6 @@ SPACING = np.gradient(MOVES)
 _ZERO, _ONE, _LN_10 = np.float32(0), np.float32(1), np.float32(np.log(10))
 
 
-def level_evidence(ratio: Array, spread: Array, weight: Array, pure: Array, tightness: float) -> Array:
-    """(2, target, move): nats for spots that a move leaves with no target, and minus the share left negative.
-
-    `ratio` (target, spot) is of target to source, and `spread` its variance.
-    """
-    sums = np.empty((len(ratio), 3, len(MOVES)), np.float32)
-    for ratios, spreads, each in zip(ratio, spread, sums, strict=True):
-        sum_levels(np.ascontiguousarray(ratios), np.ascontiguousarray(spreads), weight, each)
-    return np.array([pure[:, None] * sums[:, 0] - tightness * sums[:, 1], -sums[:, 2]])
-
-
 @kernel
 def sum_levels(ratio: Array, spread: Array, weight: Array, sums: Array) -> float:
     """From each spot's ratio of a target to a source, and its variance.

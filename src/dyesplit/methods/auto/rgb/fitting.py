@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dyesplit.catalogue import Stain
-from dyesplit.kernels import inlined, kernel
-from dyesplit.methods.auto.levels import MOVES, SPACING, level_evidence
+from dyesplit.kernels import inlined, kernel, subroutine
+from dyesplit.methods.auto.levels import MOVES, SPACING, sum_levels
 from dyesplit.methods.auto.rgb.histogram import Histogram, colours_of, hues_of
 from dyesplit.methods.auto.settings import Settings
 from dyesplit.vocabulary import Array
@@ -79,17 +79,19 @@ def fit_hues(cells: Histogram, expected: Sequence[Expectation], settings: Settin
     )
     hues, white = usual.copy(), np.float32(settings.white_error**2) / cells.density**2
     variation = (FIRST_VARIATION if len(hues) == 2 else LEAST_VARIATION) ** 2
-    mass = cells.share * cells.density
+    mass, weight = cells.share * cells.density, np.empty((len(hues), len(white)), np.float32)
     for _ in range(STEPS):
         last, shape = hues, _Shape(cells, hues)
-        weight = np.empty_like(shape.inside)
         _weigh(shape.inside, mass, _presence(cells, shape.shares, faintest), weight)
         if len(hues) == 2:
-            hues, variation = _across(cells, shape, weight, white, variation, precision, hues - usual)
+            hues = hues.copy()
+            variation = _move_across(
+                hues, usual, precision, shape.normal, shape.coordinates, weight, cells.noise, white, variation
+            )
         trust = 1 / (1 + variation / settings.linear_variation**2)
         noise = cells.noise + np.float32(1 - trust) * white + np.float32(variation)
-        alone, positive = _evidence(shape, noise, weight, settings)  # each is (stain, other stain, move)
-        nats = trust**2 * alone + settings.negative_weight * trust * positive
+        alone, slack = trust**2 * settings.hue_pure_weight, -(trust**2) * settings.hue_tightness
+        nats = [alone, slack, -trust * settings.negative_weight] @ _level_sums(shape, noise, weight)
         hues = _towards_others(hues, usual, precision, nats)
         if np.abs(hues - last).max() < SETTLED:
             break
@@ -101,7 +103,7 @@ def fit_hues(cells: Histogram, expected: Sequence[Expectation], settings: Settin
     return Fit(
         hues,
         shape.shares,
-        _squares(hues - usual, precision),
+        np.einsum("si,sij,sj->s", hues - usual, precision, hues - usual),
         _presence(cells, shape.shares, faintest),
         np.vecdot(strong, amounts) / (strong.sum(axis=1) + 1e-30),
         np.vecdot(purest, shape.shares) / (purest.sum(axis=1) + 1e-30),
@@ -119,10 +121,10 @@ class _Shape:
 
     def __init__(self, cells: Histogram, hues: Array) -> None:
         count, size = len(hues), len(cells.density)
-        self.hues, self.normal, self.gains = hues, np.zeros(2), np.empty(count, np.float32)
-        coordinates, self.inside = np.empty((3, size), np.float32), np.empty((count, size), np.float32)
-        _locate(hues, cells.hue, self.normal, coordinates, self.inside, self.gains)
-        self.shares, self.beside = coordinates[:count], coordinates[count:]
+        self.normal, self.gains = np.zeros(2), np.empty(count, np.float32)
+        self.coordinates, self.inside = np.empty((3, size), np.float32), np.empty((count, size), np.float32)
+        _locate(hues, cells.hue, self.normal, self.coordinates, self.inside, self.gains)
+        self.shares, self.beside = self.coordinates[:count], self.coordinates[count:]
 
     def outside(self) -> Array:
         return np.asarray((self.beside**2).sum(axis=0) + (1 / self.gains) @ np.minimum(self.shares, 0) ** 2)
@@ -151,7 +153,7 @@ def _locate(
         if row < len(hues):
             gains[row] = per_x * per_x + per_y * per_y
             for cell in range(cells.shape[1]):
-                inside[row, cell] = min(max(coordinates[row, cell], _ZERO), _ONE)
+                inside[row, cell] = _clipped(coordinates[row, cell])
 
 
 @kernel
@@ -169,8 +171,8 @@ def _weigh(inside: Array, mass: Array, presence: Array, weight: Array) -> None:
 
 def _towards_others(hues: Array, usual: Array, precision: Array, nats: Array) -> Array:
     """The hues after their mean moves, given the image's (stain, other stain, move) `nats`."""
-    moves = np.zeros_like(hues)
-    _add_mean_moves(hues, usual, precision, _OTHERS[len(hues)], nats.astype(float), moves)
+    moves = np.zeros(hues.shape)
+    _add_mean_moves(hues, usual, precision, _OTHERS[len(hues)], nats, moves)
     # In a triangle two moves can mend the same fault.
     return hues_of(np.maximum(colours_of(hues + moves * (1 if len(hues) == 2 else 0.8)), 0))
 
@@ -186,7 +188,7 @@ def _add_mean_moves(
             for step in range(len(MOVES)):
                 off_x = hues[row, 0] - usual[row, 0] + _SHARES[step] * x
                 off_y = hues[row, 1] - usual[row, 1] + _SHARES[step] * y
-                square = off_x * (held[0, 0] * off_x + 2 * held[0, 1] * off_y) + held[1, 1] * off_y * off_y
+                square = _product(held, off_x, off_y, off_x, off_y)
                 own[step] += _MOVE_NATS[step] - (FREEDOM + 2) / 2 * np.log1p(square / FREEDOM)
                 most = max(most, own[step])
             for step in range(len(MOVES)):
@@ -196,98 +198,112 @@ def _add_mean_moves(
             moves[row, 1] += y * share / total
 
 
-def _evidence(shape: _Shape, noise: Array, weight: Array, settings: Settings) -> Array:
-    """(2, stain, other stain, move): the `level_evidence` of the cells that weigh much for each stain."""
-    found, pure = [], np.full(len(weight) - 1, settings.hue_pure_weight, np.float32)
-    (ratio, spread), kept = np.empty((2, len(pure), len(noise)), np.float32), np.empty_like(noise)
-    for own, weights, others in zip(shape.inside, weight, _OTHERS[len(weight)], strict=True):
-        n = _ratios(own, shape.shares, shape.gains, others, noise, weights, ratio, spread, kept)
-        found.append(level_evidence(ratio[:, :n], spread[:, :n], kept[:n], pure, settings.hue_tightness))
-    return np.array(found).swapaxes(0, 1)
+@subroutine
+def _product(precision: Array, x: float, y: float, u: float, v: float) -> float:
+    """(x, y) @ precision @ (u, v)."""
+    return float(
+        x * (precision[0, 0] * u + precision[0, 1] * v) + y * (precision[1, 0] * u + precision[1, 1] * v)
+    )
+
+
+def _level_sums(shape: _Shape, noise: Array, weight: Array) -> Array:
+    """(stain, other stain, 3, move): `sum_levels` over the cells that weigh much for each stain."""
+    others = _OTHERS[len(weight)]
+    sums, kept = np.empty((*others.shape, 3, len(MOVES)), np.float32), np.empty((3, len(noise)), np.float32)
+    for row, pairs in enumerate(others.tolist()):
+        for at, other in enumerate(pairs):
+            n = _ratios(shape.inside[row], shape.shares[other], shape.gains[other], noise, weight[row], kept)
+            sum_levels(kept[0, :n], kept[1, :n], kept[2, :n], sums[row, at])
+    return sums
 
 
 @kernel
-def _ratios(
-    own: Array,
-    shares: Array,
-    gains: Array,
-    others: Array,
-    noise: Array,
-    weight: Array,
-    ratio: Array,
-    spread: Array,
-    kept: Array,
-) -> int:
-    """Count the cells that matter, and store the `others`' shares over their `own`, with the variance."""
+def _ratios(own: Array, other: Array, gain: np.float32, noise: Array, weight: Array, kept: Array) -> int:
+    """Count the cells that matter, and keep `other` over `own`, its variance, and their weight."""
     total, count = _ZERO, 0
     for cell in range(len(own)):
         total += weight[cell]
     for cell in range(len(own)):
         if weight[cell] * len(own) > 1e-3 * total:
-            for row in range(len(others)):
-                ratio[row, count] = shares[others[row], cell] / own[cell]
-                spread[row, count] = gains[others[row]] * noise[cell] / (own[cell] * own[cell])
-            kept[count] = weight[cell]
+            kept[0, count] = other[cell] / own[cell]
+            kept[1, count] = gain * noise[cell] / (own[cell] * own[cell])
+            kept[2, count] = weight[cell]
             count += 1
     return count
 
 
-def _across(
-    cells: Histogram,
-    shape: _Shape,
+@kernel
+def _move_across(
+    hues: Array,
+    usual: Array,
+    precision: Array,
+    normal: Array,
+    coordinates: Array,
     weight: Array,
+    noise: Array,
     white: Array,
     variation: float,
-    precision: Array,
-    off: Array,
-) -> tuple[Array, float]:
-    """A robust regression of the cells' distances from the line, and the variance that it leaves."""
-    normal, beside, moved = shape.normal, shape.beside[0], np.zeros(2)
-    held = (precision @ normal) * ((FREEDOM + 2) / (FREEDOM + _squares(off, precision)))[:, None]
-    stiffness, pull = held @ normal, np.vecdot(held, off)
-    floor, weight = cells.noise + white, weight[0] + weight[1]
+) -> float:
+    """Move both hues by a robust regression of the cells' distances from their line; return the variance."""
+    stiffness_0, pull_0 = _spring(hues[0], usual[0], precision[0], normal)
+    stiffness_1, pull_1 = _spring(hues[1], usual[1], precision[1], normal)
+    moved_0 = moved_1 = _ZERO
     for _ in range(2):
-        scatter = floor + np.float32(variation)
-        _move_ends(shape.inside, weight, scatter, beside, stiffness, pull, moved)
-        beside = shape.beside[0] - moved.astype(np.float32) @ shape.shares
-        variation = max(_variation(weight, scatter, beside, cells.noise), LEAST_VARIATION**2)
-    return shape.hues + moved[:, None] * normal, variation
+        extra, a, b, c, u, v = np.float32(variation), _ZERO, _ZERO, _ZERO, _ZERO, _ZERO
+        for cell in range(len(noise)):  # the normal equations are [[a, b], [b, c]] step = [u, v]
+            beside, sureness = _residual(
+                coordinates, weight, cell, moved_0, moved_1, noise[cell] + white[cell] + extra
+            )
+            first, second = _clipped(coordinates[0, cell]), _clipped(coordinates[1, cell])
+            a, b = a + sureness * first * first, b + sureness * first * second
+            c += sureness * second * second
+            u, v = u + sureness * first * beside, v + sureness * second * beside
+        held_a, held_c = a + stiffness_0, c + stiffness_1
+        held_u, held_v = u - pull_0 - stiffness_0 * moved_0, v - pull_1 - stiffness_1 * moved_1
+        determinant = held_a * held_c - b * b
+        moved_0 += np.float32((held_c * held_u - b * held_v) / determinant)
+        moved_1 += np.float32((held_a * held_v - b * held_u) / determinant)
+        total = excess = _ZERO
+        for cell in range(len(noise)):
+            beside, sureness = _residual(
+                coordinates, weight, cell, moved_0, moved_1, noise[cell] + white[cell] + extra
+            )
+            total += sureness
+            # 1.3 makes up for the weights.
+            excess += sureness * (np.float32(1.3) * beside * beside - noise[cell])
+        variation = max(float(excess / (total + 1e-30)), LEAST_VARIATION**2)
+    for axis in range(2):
+        hues[0, axis] += moved_0 * normal[axis]
+        hues[1, axis] += moved_1 * normal[axis]
+    return variation
+
+
+@subroutine
+def _spring(hue: Array, usual: Array, precision: Array, normal: Array) -> tuple[float, float]:
+    """The stiffness and the pull, along the `normal`, with which a hue is held to its usual place."""
+    x, y, across, up = hue[0] - usual[0], hue[1] - usual[1], normal[0], normal[1]
+    held = (FREEDOM + 2) / (FREEDOM + _product(precision, x, y, x, y))
+    return held * _product(precision, across, up, across, up), held * _product(precision, across, up, x, y)
 
 
 @inlined
-def _sureness(weight: np.float32, scatter: np.float32, beside: np.float32) -> np.float32:
-    """A cell's weight in the regression, which is less where it lies far `beside` the line."""
-    return weight / (scatter + beside * beside / np.float32(8))
+def _residual(
+    coordinates: Array,
+    weight: Array,
+    cell: int,
+    moved_0: np.float32,
+    moved_1: np.float32,
+    scatter: np.float32,
+) -> tuple[np.float32, np.float32]:
+    """How far a cell lies beside the line once its ends have moved, and its weight, which falls with that."""
+    beside = coordinates[2, cell] - moved_0 * coordinates[0, cell] - moved_1 * coordinates[1, cell]
+    pixels = np.float32(LINE_PIXELS) * (weight[0, cell] + weight[1, cell])
+    return beside, pixels / (scatter + beside * beside / np.float32(8))
 
 
-@kernel
-def _move_ends(
-    inside: Array, weight: Array, scatter: Array, beside: Array, stiffness: Array, pull: Array, moved: Array
-) -> None:
-    """Add a step of weighted least squares to how far each end of the line has `moved`."""
-    a = b = c = u = v = _ZERO  # the normal equations are [[a, b], [b, c]] step = [u, v]
-    for cell in range(len(weight)):
-        sureness = np.float32(LINE_PIXELS) * _sureness(weight[cell], scatter[cell], beside[cell])
-        first, second = inside[0, cell], inside[1, cell]
-        a, b, c = a + sureness * first * first, b + sureness * first * second, c + sureness * second * second
-        u, v = u + sureness * first * beside[cell], v + sureness * second * beside[cell]
-    held_a, held_c = a + stiffness[0], c + stiffness[1]
-    held_u, held_v = u - pull[0] - stiffness[0] * moved[0], v - pull[1] - stiffness[1] * moved[1]
-    determinant = held_a * held_c - b * b
-    moved[0] += (held_c * held_u - b * held_v) / determinant
-    moved[1] += (held_a * held_v - b * held_u) / determinant
-
-
-@kernel
-def _variation(weight: Array, scatter: Array, beside: Array, noise: Array) -> float:
-    """The variance beside the line that is not noise."""
-    total = excess = _ZERO
-    for cell in range(len(weight)):
-        sureness = _sureness(weight[cell], scatter[cell], beside[cell])
-        total += sureness
-        # 1.3 makes up for the weights.
-        excess += sureness * (np.float32(1.3) * beside[cell] * beside[cell] - noise[cell])
-    return float(excess / (total + 1e-30))
+@subroutine
+def _clipped(share: np.float32) -> np.float32:
+    return min(max(share, _ZERO), _ONE)
 
 
 def _presence(cells: Histogram, shares: Array, faintest: Array) -> Array:
@@ -302,12 +318,8 @@ def _add_up_strong(shares: Array, density: Array, pixels: Array, faintest: Array
         total, least = _ZERO, np.float32(faintest[row])
         for cell in range(len(density)):
             share = shares[row, cell]
-            is_main = min(max(np.float32(5) * share - np.float32(2), _ZERO), _ONE)
+            is_main = _clipped(np.float32(5) * share - np.float32(2))
             total += (
                 is_main * min(max(share * density[cell] / least - _ONE, _ZERO), np.float32(3)) * pixels[cell]
             )
         found[row] = total
-
-
-def _squares(off: Array, precision: Array) -> Array:
-    return np.asarray(np.vecdot(off, (precision @ off[..., None])[..., 0]))
