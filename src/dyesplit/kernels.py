@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from threading import Lock
@@ -78,21 +78,26 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="dyesplit")
 
 
-def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1) -> list[Part]:
-    """Call work(start, stop) on each core's share of range(count); no share is under `grain`.
+def begun(work: Callable[[], Part]) -> Callable[[], Part]:
+    """Offer work to another core, and give the function to call once for its outcome.
 
     Plain threads, unlike Numba's own pool, are safe under Dask's and napari's. The caller takes back
-    any share that no thread has begun, so calls may nest.
+    work that no thread has begun, so calls may nest.
     """
+    if CORES == 1:
+        return work
+    future = _pool(os.getpid()).submit(work)
+    return lambda: work() if future.cancel() else future.result()
+
+
+def in_parallel(work: Callable[[int, int], Part], count: int, *, grain: int = 1) -> list[Part]:
+    """Call work(start, stop) on each core's share of range(count); no share is under `grain`."""
     shares = max(1, min(CORES, count // grain))
     if shares == 1:
         return [work(0, count)]
     first, *rest = pairwise(count * share // shares for share in range(shares + 1))
-    futures = [_pool(os.getpid()).submit(work, *bounds) for bounds in rest]
-    parts = [work(*first)]
-    for future, bounds in zip(futures, rest, strict=True):
-        parts.append(work(*bounds) if future.cancel() else future.result())
-    return parts
+    others = [begun(partial(work, *bounds)) for bounds in rest]
+    return [work(*first), *(finish() for finish in others)]
 
 
 def grain_for(values: int) -> int:

@@ -14,6 +14,7 @@ from dyesplit.errors import InputError
 from dyesplit.inputs.acquisition import bad_bands, band_values, check_bands, unusable_bands
 from dyesplit.inputs.band_names import band_labels, in_order_of
 from dyesplit.inputs.masks import checked_mask
+from dyesplit.kernels import begun
 from dyesplit.maps.alignment import Alignment
 from dyesplit.sample import Mosaic, Sample, draw, pool, whole
 from dyesplit.sample.clipping import each_ceiling
@@ -51,7 +52,10 @@ def _sample_one(request: Request, image: xr.DataArray, mask: Array | None, misse
             mosaic = joined(mosaic, added, is_rgb=is_rgb(image, modality))
         return replace(mosaic, exposure=exposure_of(image, modality))
 
-    return _lined_up(request, image, mosaic_with, lambda: _shifts(request, image))
+    shifts = partial(_shifts, request, image)
+    return _lined_up(
+        request, image, mosaic_with, shifts if is_rgb(image, request.modality) else begun(shifts)
+    )
 
 
 def _sample_jointly(

@@ -21,11 +21,15 @@ _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved 
 
 
 def block_pixels(n_bands: int) -> int:
-    return _BLOCK_VALUES // max(n_bands, SQUARE)
+    """Whole groups, if one fits, since the kernel solves no less."""
+    fitting = _BLOCK_VALUES // max(n_bands, SQUARE)
+    return fitting // GROUP * GROUP or fitting
 
 
 def split(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array]]:
     """Views of at most `size` pixels that cover (B, ...) in order, each with its first pixel's number."""
+    if pixels.flags.c_contiguous:  # so that each part is full, whatever the width of a row
+        pixels = pixels.reshape(len(pixels), -1)
     length, each = pixels.shape[1], math.prod(pixels.shape[2:])
     if each > size:
         for index in range(length):
