@@ -222,6 +222,55 @@ def test_a_field_that_was_turned_by_interpolation_keeps_its_offset_and_amounts(v
     np.testing.assert_allclose(found.measure()["mean"], true.measure()["mean"], rtol=0.05)
 
 
+def padded(pixels, value, how):
+    """In a border whose edge is blended, and that is flat nowhere unless it is wide."""
+    if isinstance(how, tuple):
+        return compressed(np.pad(pixels, [(0, 0), (how[0], 0), (0, how[1])], constant_values=value))
+    turned = ndimage.rotate(pixels * 1.0, how, (1, 2), order=1, mode="grid-constant", cval=value)
+    return compressed(turned.round().astype("u1"))
+
+
+@pytest.mark.parametrize("how", [(1, 0), (3, 5), (11, 0), (45, 70), 1.5, 20])
+@pytest.mark.parametrize("value", [0, 114, 255])
+def test_blended_padding_changes_no_measure_even_where_there_is_no_glass(value, how):
+    plain = dense_tile(0.15)
+    found, true = (
+        dyesplit.Model.from_stains("H&E").apply(each, band_axis=0)
+        for each in (padded(plain, value, how), compressed(plain))
+    )
+    np.testing.assert_allclose(found.model.baseline, true.model.baseline, atol=3)
+    for column in ("total", "mean", "pixels"):
+        np.testing.assert_allclose(found.measure()[column], true.measure()[column], rtol=0.06)
+
+
+def test_each_plane_has_its_own_padding_whether_it_is_lazy_or_not():
+    planes = [padded(tile(240), 255, how) for how in ((5, 0), (0, 5))]
+    stack = as_image(np.stack([planes[0][:, :200], planes[1][..., 5:]], axis=1) / 255, band_axis=0)
+    eager = dyesplit.unmix(stack, B, dyes="H&E")
+    np.testing.assert_allclose(eager.model.baseline, 240 / 255, rtol=0.01)
+    outside = eager.flags.values == Flag.OUTSIDE
+    assert outside[0, :5].all() and outside[1, :, -5:].all() and outside.mean() < 0.04
+    np.testing.assert_array_equal(eager.model.apply(stack.chunk(y=64, x=64)).flags, eager.flags)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, compressed])
+@pytest.mark.parametrize("radius", [150, 400])
+def test_clipped_glass_beside_a_sections_smooth_edge_is_no_border(radius, stored):
+    y, x = np.indices((200, 200)) - 100 + radius * np.reshape([0.5, 0.87], (2, 1, 1))
+    pixels = stored(np.where(np.hypot(y, x) < radius, dense_tile(0.15), np.uint8(255)))
+    result = dyesplit.Model.from_stains("H&E").apply(pixels, band_axis=0)
+    assert not (result.flags.values == Flag.OUTSIDE).any()
+
+
+def test_a_black_border_has_no_say_in_a_counterstains_area():
+    pixels = dyesplit.simulate.rgb_slide(stains="H-DAB", size=128).image.values
+    found, true = (
+        dyesplit.Model.from_stains("H-DAB").apply(each, band_axis=0).measure()["positive_share"]
+        for each in (np.pad(pixels, [(0, 0), (0, 60), (0, 60)]), pixels)
+    )
+    np.testing.assert_allclose(found, true, rtol=0.02)
+
+
 def test_a_round_specimen_on_a_photon_counters_zeros_has_no_border():
     disc = ndimage.gaussian_filter(1.0 * (np.hypot(*np.indices((160, 160)) - 80) < 60), 1)
     pixels = np.random.default_rng(0).poisson(disc * field(1000))

@@ -131,6 +131,14 @@ def test_padding_is_neither_glass_nor_tissue(normalizer, tile, padding):
     assert apart(normalised[:, 192:], padding) < 1
 
 
+@pytest.mark.parametrize("padding", [0, 255])
+def test_a_jpegs_thin_padding_changes_no_colour(normalizer, tile, padding, tmp_path):
+    padded = np.pad(tile[:, :187], [(0, 0), (0, 9), (0, 0)], constant_values=padding)
+    Image.fromarray(padded).save(tmp_path / "tile.jpg", quality=85)
+    stored = np.array(Image.open(tmp_path / "tile.jpg"))
+    assert apart(normalizer(stored)[:, :184], normalizer(stored[:, :184])) < 1
+
+
 @given(arrays(np.uint8, st.tuples(st.integers(1, 12), st.integers(1, 12), st.just(3))))
 @pytest.mark.filterwarnings("error")
 def test_any_pixels_give_a_finite_mapping_that_keeps_black_dark(normalizer, pixels):

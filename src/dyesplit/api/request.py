@@ -13,6 +13,7 @@ from dyesplit import io
 from dyesplit.errors import InputError
 from dyesplit.inputs.acquisition import GivenBaseline, in_model_order
 from dyesplit.inputs.knowledge import DyeNames
+from dyesplit.inputs.padding import as_scanned
 from dyesplit.inputs.spectra import checked_solver
 from dyesplit.methods import method_named
 from dyesplit.methods.interface import Method
@@ -80,7 +81,7 @@ class Request:
     def opened(self, image: Any) -> xr.DataArray:
         """A path or array as a (band, ..., y, x) image, evened out by any white image or dark frame."""
         image = io.as_image(image, band_axis=self.band_axis, wavelengths=self.wavelengths)
-        return self.baseline.flat_fielded(in_model_order(image, self.modality))
+        return self.baseline.flat_fielded(as_scanned(in_model_order(image, self.modality), self.modality))
 
 
 def _checked_method(given: str | Method | type[Method], modality: Modality) -> Method:

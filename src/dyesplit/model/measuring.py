@@ -84,7 +84,8 @@ class Measurement:
         solver = amount_solver(with_own_noise(instrument, image, mask, mosaic), spectra, image, mask)
         sample = np.zeros((len(spectra), 0))
         if mosaic:
-            amounts = solver(mosaic.raw, (~mosaic.inside).astype(np.uint8) * np.uint8(Flag.MASKED))
+            left_out = ~mosaic.inside | (mosaic.has_empty & is_stain)
+            amounts = solver(mosaic.raw, left_out.astype(np.uint8) * np.uint8(Flag.MASKED))
             sample = amounts.values[:, amounts.counted]
         thresholds = thresholds_for(solver, sample, given, counterstain)
         self._tally = Tally(solver, thresholds, sizes, self._regions, self._per)

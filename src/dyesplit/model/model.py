@@ -20,6 +20,7 @@ from dyesplit.identify.verdict import Verdict, unjudged
 from dyesplit.inputs.acquisition import GivenBaseline, bad_bands, check_bands, in_model_order
 from dyesplit.inputs.band_names import in_order_of
 from dyesplit.inputs.masks import checked_mask
+from dyesplit.inputs.padding import as_scanned
 from dyesplit.inputs.spectra import checked_solver, labelled_spectra
 from dyesplit.inputs.stains import RESIDUAL, fixed_stains
 from dyesplit.kernels import single_threaded_blas
@@ -493,7 +494,7 @@ class Model:
         [10.0, 20.0]
         """
         image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
-        image = in_model_order(in_order_of(self.band_names, image), self.modality)
+        image = as_scanned(in_model_order(in_order_of(self.band_names, image), self.modality), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
         model = self.adapted_to(image, given.per_band(len(image)))
         image = aligned(given.flat_fielded(image, model.instrument.ceilings), model.instrument.alignment)

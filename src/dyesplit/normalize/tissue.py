@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dyesplit.errors import InputError
+from dyesplit.inputs.padding import without_padding
 from dyesplit.modality import BRIGHTFIELD
 from dyesplit.sample.glass import PLATEAU, palest_of_spots, rgb_white
 from dyesplit.vocabulary import Array
@@ -49,6 +50,7 @@ class Tissue(NamedTuple):
 def spots_in(planes: Any) -> Array:
     """(3, spot) raw values, evenly spread over a (3, y, x) NumPy or Dask array."""
     if isinstance(planes, np.ndarray):
+        planes = without_padding(planes)
         return _grid_of_spots(planes, min(max(planes.size // 3 // PIXELS_PER_SPOT, SPOTS), MOST_SPOTS))
     if planes.size // 3 <= WINDOWS[2] * WINDOW**2:
         return spots_in(planes.compute())

@@ -23,6 +23,7 @@ ABRUPT = 4  # grey levels by which the pixels beside a border differ from it
 WIDE = 0.02  # share of a slide past which a flat, dark area is a border even if JPEG has softened its edge
 PALER, DARKER = 0.006, 0.05  # density by which a border differs from the palest part of a slide
 REACH, SQUARE = 4, 0.6  # pixels that give an outline's direction; agreement of those with two at right angles
+STRAIGHT = 0.9  # the agreement of one edge that has no corner
 LONG = 150  # pixels of outline; a shorter edge of tissue may well be straight
 NEAREST = 0.05  # share of the other pixels that are most like a flat area,
 BLENDED = 0.25  # and of those beside it that are more so, if it is blended with them
@@ -204,4 +205,8 @@ def is_rectangular(area: Array, rest: Array) -> bool:
     step = 1 + len(y) // GLANCE
     discs = y[::step, None] + dy, x[::step, None] + dx
     normals = area[discs][(area[discs] | rest[discs]).all(axis=1)] @ (dx - REACH + 1j * (dy - REACH))
-    return not len(normals) or bool(abs(np.exp(4j * np.angle(normals)).mean()) > SQUARE)
+    if not len(normals):  # a thin strip, or all but a speck
+        return bool(area.mean() < 0.5)
+    along, square = (np.exp(1j * turns * np.angle(normals)).mean() for turns in (2, 4))
+    is_one_slant = abs(along) > SQUARE and square.real < STRAIGHT  # as a section's own edge may be
+    return bool(abs(square) > (STRAIGHT if is_one_slant else SQUARE))
