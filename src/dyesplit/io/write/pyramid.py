@@ -18,7 +18,7 @@ def paint(
     A coarse pixel is the mean of the maps under it, or the union of the flags. Several pieces may
     lie under one, so each adds its share to what the file holds.
     """
-    if not piece.any():  # the file starts as zeros, which take no room on disk
+    if not (piece[0].any() or piece.any()):  # the file starts as zeros, which take no room on disk
         return
     t, channel, z, y, x = corner
     merge = np.bitwise_or if piece.dtype == np.uint8 else np.add
