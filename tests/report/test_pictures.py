@@ -81,6 +81,19 @@ def test_a_large_image_without_a_pyramid_is_never_held_whole(lazy, tmp_path):
     assert peak < pixels.nbytes / 3
 
 
+def test_a_reduced_picture_has_the_flags_of_the_whole_image():
+    y, x = np.indices((64, 4096))
+    spots = 20_000 * np.exp(-((y % 20 - 10) ** 2 + (x % 20 - 10) ** 2) / 4)  # one pixel wide once reduced
+    pixels = np.random.default_rng(0).normal(100, 2, (2, 64, 4096)) + spots * np.c_[[1, 0]][..., None]
+    pixels[0, 20, 40] = 20_000
+    model = Model.from_spectra(np.eye(2), "fluorescence", offset=100)
+    model = replace(model, instrument=replace(model.instrument, gain=np.zeros(2), read=np.full(2, 4.0)))
+    result = model.apply(xr.DataArray(pixels, dims=("band", "y", "x")).chunk({"x": 1024}), offset=100)
+    preview = Preview.judged(result)
+    assert np.argwhere(preview.flags).tolist() == [[4, 8]]
+    assert (preview.maps == result.maps.values[:, ::5, ::5]).all()
+
+
 def spectra_chart(model):
     image = np.random.default_rng(0).random((len(model.used), 5, 5))
     return charts.spectra_chart(model.apply(image, band_axis=0), model.colours)

@@ -27,6 +27,7 @@ from dyesplit.model.findings import Findings
 from dyesplit.model.measuring import Measurement, with_own_noise
 from dyesplit.model.provenance import Steps
 from dyesplit.model.review import Review
+from dyesplit.model.thumbnail import Thumbnail
 from dyesplit.sample.masks import narrowed_mask
 from dyesplit.stream.blockwise import maps_and_flags, per_band
 from dyesplit.stream.chunks import computed_chunks
@@ -491,7 +492,7 @@ def has_been_judged(result: Result) -> bool:
     return result._review.is_done
 
 
-def thumbnail_of(result: Result) -> xr.DataArray | None:
+def thumbnail_of(result: Result) -> Thumbnail | None:
     """A lazy image's reduced middle plane, if the pass that judged it kept one."""
     return result._review.thumbnail
 

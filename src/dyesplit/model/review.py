@@ -39,7 +39,7 @@ class Review:
     ) -> None:
         self._model, self._image, self._maps, self._flags, self._mask = model, image, maps, flags, mask
         self._findings: Findings | None = None
-        self.thumbnail: xr.DataArray | None = None  # of a lazy image, after the pass
+        self.thumbnail: Thumbnail | None = None  # of a lazy image, after the pass
 
     def assume(self, findings: Findings) -> None:
         """Let these stand, so that no pass is made."""
@@ -82,7 +82,7 @@ class Review:
             ceilings=ceilings[instrument.used] if (ceilings < model.instrument.ceilings).any() else None,
         )
         # Chunks outside a mask are not read, and would be black.
-        thumbnail = Thumbnail(image) if image.chunks and self._mask is None else None
+        thumbnail = Thumbnail(image, len(self._maps)) if image.chunks and self._mask is None else None
 
         @single_threaded_blas()
         def add(chunk: Chunk) -> None:
@@ -92,7 +92,7 @@ class Review:
                 thumbnail.add(chunk)
 
         yield add
-        self.thumbnail = thumbnail.image if thumbnail else None
+        self.thumbnail = thumbnail
         ratio = 1 if model.exposure_ratio is None else model.exposure_ratio
         observed = survey.observed(
             None if reference is None else (reference.blank * ratio)[model.instrument.used]

@@ -25,22 +25,29 @@ def middle_plane(image: xr.DataArray) -> dict[str, int]:
 
 
 class Thumbnail:
-    """Every so many raw pixels of the middle plane."""
+    """Every so many pixels of the middle plane, with their maps and flags.
 
-    def __init__(self, image: xr.DataArray) -> None:
+    Solved again, they would be judged by neighbours that lie far from them, and some be called hot.
+    """
+
+    def __init__(self, image: xr.DataArray, components: int) -> None:
         self._step, self._plane = step_for(image), middle_plane(image)
         every = slice(None, None, self._step)
         self._lazy = image.isel({**self._plane, "y": every, "x": every})
         self._pixels = np.zeros(self._lazy.shape, image.dtype)
+        self.maps = np.zeros((components, *self._lazy.shape[1:]), np.float32)
+        self.flags = np.zeros(self._lazy.shape[1:], np.uint8)
 
     def add(self, chunk: Chunk) -> None:
         assert chunk.raw is not None
         (*first, y, x), step = chunk.corner, self._step
         plane = [at - start for at, start in zip(self._plane.values(), first, strict=True)]
         if all(0 <= at < size for at, size in zip(plane, chunk.flags.shape, strict=False)):
-            index: Any = (slice(None), *plane)
-            part = chunk.raw[index][:, -y % step :: step, -x % step :: step]
-            self._pixels[:, ceil(y / step) :, ceil(x / step) :][:, : part.shape[1], : part.shape[2]] = part
+            index: Any = (..., *plane, slice(-y % step, None, step), slice(-x % step, None, step))
+            for kept, values in (self._pixels, chunk.raw), (self.maps, chunk.maps), (self.flags, chunk.flags):
+                part = values[index]
+                (height, width), top, left = part.shape[-2:], ceil(y / step), ceil(x / step)
+                kept[..., top : top + height, left : left + width] = part
 
     @property
     def image(self) -> xr.DataArray:

@@ -210,9 +210,9 @@ def _page(preview: Preview, path: Path, photograph: Array | None, context: Conte
 def _absorbed(preview: Preview) -> Array:
     every = slice(None, None, ceil((preview.flags.size / ABSORBED_PIXELS) ** 0.5))
     maps, model = preview.maps[:, every, every], preview.model
-    return average_optical_density(
-        model.spectra_as_exposed[:, model.used], maps[:, preview.flags[every, every] == 0]
-    )
+    is_sound = preview.flags[every, every].ravel() == 0
+    sound = maps.reshape(len(maps), len(is_sound)).compress(is_sound, axis=1)
+    return average_optical_density(model.spectra_as_exposed[:, model.used], sound)
 
 
 def _time_course(curves: Curves | None, pictures: Pictures) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from dyesplit.io import read_reduced
 from dyesplit.maps import Flag
 from dyesplit.model.model import Model
-from dyesplit.model.result import Result, findings_in, solve, thumbnail_of
+from dyesplit.model.result import Result, findings_in, labelled_result, solve, thumbnail_of
 from dyesplit.model.thumbnail import LONGEST, middle_plane, step_for
 from dyesplit.report.bands import Signal
 from dyesplit.report.channels import Channel, are_distinct, own_channels
@@ -155,8 +155,10 @@ def _reduced(result: Result, plane: dict[str, int], step: int) -> Result:
     level = read_reduced(result.image, longest // 2)
     if level is None and (kept := thumbnail_of(result)) is not None:
         shape = (ceil(size / step) for size in result.flags.shape[-2:])
-        rows, columns = _nearest(shape, kept.shape[1:])
-        small = kept.isel(y=rows, x=columns)
+        rows, columns = _nearest(shape, kept.flags.shape)
+        small, at = kept.image.isel(y=rows, x=columns), (..., rows[:, None], columns)
+        if not result.denoised:
+            return labelled_result(result.model, small, kept.maps[at], kept.flags[at], None)
     else:
         image = result.image if level is None else level
         every = slice(None, None, ceil(max(image.shape[-2:]) / longest))

@@ -30,7 +30,7 @@ def _crc32(path: Path, *, is_text: bool = False) -> int:
     crc = 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(_BLOCK_BYTES):
-            if is_text:
+            if is_text and b"\r" in block:
                 while block.endswith(b"\r") and (following := file.read(1)):
                     block += following
                 block = block.replace(b"\r\n", b"\n")
