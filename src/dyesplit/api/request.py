@@ -79,9 +79,10 @@ class Request:
         return cls.checked(**arguments)
 
     def opened(self, image: Any) -> xr.DataArray:
-        """A path or array as a (band, ..., y, x) image, evened out by any white image or dark frame."""
+        """A path or array as a (band, ..., y, x) image, with its light or offset evened out."""
         image = io.as_image(image, band_axis=self.band_axis, wavelengths=self.wavelengths)
-        return self.baseline.flat_fielded(as_scanned(in_model_order(image, self.modality), self.modality))
+        image = as_scanned(in_model_order(image, self.modality), self.modality)
+        return self.baseline.flat_fielded(self.baseline.evened(image))
 
 
 def _checked_method(given: str | Method | type[Method], modality: Modality) -> Method:

@@ -12,6 +12,7 @@ import xarray as xr
 from dyesplit import io
 from dyesplit.errors import InputError
 from dyesplit.inputs.dark import without_pattern
+from dyesplit.inputs.evening import evened
 from dyesplit.io.checks import glance
 from dyesplit.io.colour import in_rgb_order
 from dyesplit.io.placement import Placement
@@ -102,6 +103,11 @@ class GivenBaseline:
             word = self.modality.baseline_option
             raise InputError(f"{word} has {len(self.values)} bands and the image {bands}; give 1 or {bands}")
         return np.full(bands, self.values)
+
+    def evened(self, image: xr.DataArray) -> xr.DataArray:
+        """A colour picture without the uneven light that it shows by itself, unless a white was given."""
+        is_rgb = self.modality.is_rgb(len(image), band_values(image, "wavelength"))
+        return evened(image) if is_rgb and self.values is None else image
 
     @np.errstate(over="ignore", invalid="ignore")  # what is not finite is flagged later
     def flat_fielded(self, image: xr.DataArray, ceilings: Array | float = np.inf) -> xr.DataArray:

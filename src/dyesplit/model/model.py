@@ -444,7 +444,8 @@ class Model:
         """Make the maps of an image that has the model's bands.
 
         Each pixel is solved from its own values, so a tile gets the values that it has in the whole image.
-        The exceptions are `denoise`, and a model with `shifts`, which first lines the bands up.
+        The exceptions are `denoise`; a model with `shifts`, which first lines the bands up; and RGB whose
+        light falls off, which is first evened out unless `white` is given, here or to the model.
         Named channels in another order are put in the model's, which `offset` and `white` follow too.
         Unless `offset` or `white` is given, the model's is used, or the image's own if that contradicts it.
         If both have exposure times, the maps are those that the model's exposure would have given.
@@ -496,6 +497,8 @@ class Model:
         image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
         image = as_scanned(in_model_order(in_order_of(self.band_names, image), self.modality), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
+        if not (self.origin.is_baseline_given or (self.blank is None and self.baseline is not None)):
+            image = given.evened(image)
         model = self.adapted_to(image, given.per_band(len(image)))
         image = aligned(given.flat_fielded(image, model.instrument.ceilings), model.instrument.alignment)
         result = (solve_denoised if denoise else solve)(

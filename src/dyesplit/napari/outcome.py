@@ -66,7 +66,7 @@ class Separated:
 def levels_of(result: Result, stored: Sequence[xr.DataArray], progress: Progress) -> list[Result]:
     """The result, and for a lazy image its halvings. `stored` are the layers' own reduced copies."""
     model = result.model
-    if result.steps.baseline == "frame":  # it corrected each pixel of the full image alone
+    if result.steps.baseline == "frame" or "light_lost" in result.image.attrs:  # only the full image is even
         stored = []
     stored = [in_model_order(in_order_of(model.band_names, each), model.modality) for each in stored]
     images = pyramid(result.image, stored)[1:]

@@ -53,6 +53,8 @@ def _image(result: Result) -> Iterator[str]:
     if result.mask is not None:
         glass = ", which leaves out bare glass" * result.steps.skips_glass
         yield f"Only pixels within a mask were mapped{glass}."
+    if lost := attrs.get("light_lost"):
+        yield f"A smooth fall-off in the light, of up to {lost:.0%}, was estimated from the image and undone."
     yield _baseline(result)
     if model.shifts is not None:
         yield f"The bands were aligned, by shifts of up to {np.abs(model.shifts).max():.2g} pixels."
