@@ -20,6 +20,13 @@ def present(result):
 
 
 @pytest.mark.parametrize("stains", ["H&E", "H-DAB"])
+def test_nearly_black_bands_do_not_speckle_the_maps(stains):
+    scene = simulate.scanned_tile(stains=[stains], strength=3, size=160)
+    ours, plain = (dyesplit.unmix(scene.image, B, dyes=stains, solver=each) for each in (None, "nnls"))
+    assert simulate.score(scene, ours).map_percent < 0.85 * simulate.score(scene, plain).map_percent
+
+
+@pytest.mark.parametrize("stains", ["H&E", "H-DAB"])
 def test_routine_stains_are_named_and_mostly_reliable(stains):
     scenes = [simulate.scanned_tile(stains=[stains], size=160, seed=seed) for seed in range(6)]
     results = [dyesplit.unmix(scene.image, B) for scene in scenes]

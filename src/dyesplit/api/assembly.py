@@ -94,7 +94,7 @@ def assemble(
     model = Model(
         components,
         instrument,
-        solver=request.solver or checked_solver(method.solver(request.modality)),
+        solver=request.solver or checked_solver(separation.solver or method.solver(request.modality)),
         method=method.name,
         settings=asdict(method) if is_dataclass(method) else {},
         scree=separation.scree,

@@ -175,6 +175,8 @@ class Separation:
     present : ndarray of shape (component,), optional
         Whether each is in the image; by default all are. An absent dye's spectrum is the one expected of it,
         or zeros if nothing is known of it.
+    solver : {"nnls", "least-squares", "weighted"}, optional
+        What suits this image, in place of the method's usual one.
 
     Examples
     --------
@@ -194,6 +196,7 @@ class Separation:
     classification: Array | None = None
     doubts: Callable[[], list[Doubt]] | None = None
     present: Array | None = None
+    solver: str | None = None
 
 
 class Method(ABC):

@@ -22,6 +22,7 @@ UNSURE = 4.0  # times above or below PRESENT, within which a stain may or may no
 STRANGE, UNEXPLAINED, IMPURE = 12.0, 0.1, 0.45  # the limits of what `Fit` has in a reliable answer
 MISNAMED = 1.5  # nats by which other stains must beat the named ones, although they pay for their rarity
 LEAST_ERROR, GREY = 0.02, 0.01  # of a hue
+DARK, DARK_SHARE = 1.3, 0.003  # a band's density, and a share of the tissue
 
 
 def from_colours(problem: Problem, noise: Noise, known: Array, settings: Settings) -> Separation:
@@ -78,7 +79,14 @@ def from_colours(problem: Problem, noise: Noise, known: Array, settings: Setting
         scree=_scree(cells),
         doubts=doubts,
         present=np.r_[present[rows], np.ones(len(inks), bool)],
+        solver="weighted" if _has_dark_bands(cells) else None,
     )
+
+
+def _has_dark_bands(cells: Histogram) -> bool:
+    """The density of a nearly black band is mostly noise, which speckles the maps unless it counts less."""
+    is_dark = colours_of(cells.hue.T).max(axis=1) * cells.density > DARK
+    return bool(cells.share @ is_dark > DARK_SHARE * cells.tissue)
 
 
 def _shared_reason(
