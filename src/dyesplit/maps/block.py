@@ -50,10 +50,10 @@ class Workspace(NamedTuple):
 
 
 def _width(tables: Tables) -> int:
-    """The pixels in a group. A search takes fewer, or their Gram matrices would crowd the cache."""
-    if search_layout(tables) is None and not tables.is_swept:
-        return GROUP
-    return QUARTER_GROUP if tables.needs_search else HALF_GROUP
+    """The pixels in a group. Pivots and searches take fewer, or their values would crowd the cache."""
+    if tables.needs_search or tables.is_pivoted:
+        return QUARTER_GROUP
+    return GROUP if search_layout(tables) is None and not tables.is_swept else HALF_GROUP
 
 
 def workspace(tables: Tables) -> Workspace:
