@@ -29,7 +29,10 @@ def search(fitter: Fitter) -> list[Explanation]:
     is_clear = first.casting.name_margin > CLEAR > first.casting.each_cost.max(initial=0)
     backgrounds = [role for role in first.casting.roles if role.kind == "background"]
     usual = [] if is_clear else [stains + backgrounds for stains in fitter.roles.usual_readings()]
-    for roles in (first.casting.roles, *usual) if _suits_templates(fitter, first) else ():
+    # A stain past the count is no part of the answer, so the usual sets are the better second starts.
+    is_crowded = any(role.kind == "unasked" for role in first.casting.roles)
+    starts = usual if usual and is_crowded else [first.casting.roles, *usual]
+    for roles in starts if _suits_templates(fitter, first) else ():
         principal = fitter.evidence.subspace.principal[len(fitter.known) :][: len(roles)]
         if len(principal) == len(roles):
             tried += from_templates(fitter, roles, np.vstack([fitter.known, principal]), tried)
