@@ -8,7 +8,7 @@ import numpy as np
 
 from dyesplit.modality import Modality
 from dyesplit.sample.binning import bin_side, binned
-from dyesplit.sample.noise import Noise, unshared
+from dyesplit.sample.noise import MEDIAN_SQUARE, Noise, unshared
 from dyesplit.sample.offset import Darkest, find_offset
 from dyesplit.vocabulary import Array
 
@@ -16,7 +16,6 @@ EMPTIEST = 0.01  # share of the image that is taken as its emptiest part
 BLANK_SHARE = 0.03  # least share of the image that a true blank covers, to within its noise and ripple
 FEWEST_DIAGONALS = 50  # that measure a variance
 DARK_SHARE, DARK_BINS = 0.1, 100  # the part whose noise is the dark level's, and the most bins used of it
-MEDIAN_SQUARE = 0.455  # of a Gaussian of variance 1
 LOW_PIXELS = 2  # of that part's may be dead
 MOST_UNSHARED = 0.5  # share of its variance that other bands do not predict, if it is texture
 WIDE_BLANK = 400  # pixels of a blank that could not be a smooth spot of the specimen

@@ -16,6 +16,7 @@ from dyesplit.modality import Modality
 from dyesplit.sample.border import flat_edge_values, without_border
 from dyesplit.sample.choosing import choose, extremes
 from dyesplit.sample.clipping import find_clipping
+from dyesplit.sample.grain import measure_grain
 from dyesplit.sample.masks import mask_squares, touched_tiles
 from dyesplit.sample.mosaic import EXTRA, Mosaic, mark_clipped
 from dyesplit.sample.packing import Corner, empty_grid, paste, squares_on_a_grid, watched_bands
@@ -303,7 +304,7 @@ def _filled(
     ignored: Collection[int],
 ) -> Mosaic:
     """A mosaic of these empty planes, with each window pasted at its corner."""
-    step, full_scale, clipping = len(windows), _full_scale(image), None
+    step, full_scale, clipping, grain = len(windows), _full_scale(image), None, None
     stated = image["ceiling"].values if "ceiling" in image.coords else np.full(len(image), np.nan)
     if image.chunks:
         step = max(1, LAZY_BYTES // (len(image) * _area(windows[0]) * image.dtype.itemsize))
@@ -318,5 +319,7 @@ def _filled(
             clipping = found.joined(clipping or found)
             for corner, patch in zip(corners[start : start + step], patches, strict=True):
                 mark_clipped(planes, binning, corner, patch, found.ceilings)
+            if binning > 1 and grain is None:
+                grain = measure_grain(patches, watched, np.minimum(found.ceilings, full_scale))
     is_complete = windows == _planes(image) if len(windows) == prod(image.shape[1:-2]) else False
-    return Mosaic(planes, binning, full_scale, is_complete=is_complete, clipping=clipping)
+    return Mosaic(planes, binning, full_scale, is_complete=is_complete, clipping=clipping, grain=grain)

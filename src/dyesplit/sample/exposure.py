@@ -55,4 +55,5 @@ def at_reference_exposure(mosaic: Mosaic, ratio: Array, baseline: Array) -> Mosa
     """With the light above the offset divided by `ratio`. The peaks stay, since they show saturation."""
     planes, offset = mosaic.planes.copy(), baseline[:, None, None]
     planes[: len(ratio)] = offset + (mosaic.raw - offset) / ratio[:, None, None]
-    return replace(mosaic, planes=planes)
+    grain = None if mosaic.grain is None else mosaic.grain / [ratio, ratio**2]
+    return replace(mosaic, planes=planes, grain=grain)

@@ -25,6 +25,7 @@ class Mosaic:
     exposure: Array | None = None  # (band,) seconds, to which the light of several images was brought
     is_complete: bool = False  # whether it has every pixel, or at least every place with an odd colour
     clipping: Clipping | None = None  # of fluorescence, before it was binned
+    grain: Array | None = None  # (2, band): the gain and read variance of its pixels before that, or NaN
 
     @property
     def raw(self) -> Array:

@@ -17,6 +17,7 @@ PRECISION = 1e-4  # noise is never taken as less than this share of the mean sig
 ABSENT = 1e-3  # under this share of the mean signal, noise is not a detector's
 GUESS = 0.01  # the share that is assumed in an image too small or flat to show its noise
 LEAST_VARIANCE = 1e-36  # dividing by less would overflow float32
+MEDIAN_SQUARE = 0.455  # of a Gaussian of variance 1
 LEAST_READ = 0.1  # share of the read noise that is kept when the baseline moves
 
 
@@ -93,14 +94,20 @@ def measure_noise(signal: Array, valid: Array) -> Noise:
     step = max(1, round(np.sqrt(valid.size / max(min(SITES, VALUES / bands), FEWEST_SITES))))
     rough, level = np.empty((2, bands, (height // step + 1) * (width // step + 1)), np.float32)
     count = _roughness(signal.reshape(bands, -1), valid, step, rough, level)
-    rough, level = rough[:, :count], level[:, :count]
-    levels = level.sum(axis=1).astype(float) / max(count, 1)
-    unit = float(levels.mean() + np.abs(rough).mean()) if count else 0.0
+    if noise := fitted_noise(rough[:, :count], level[:, :count]):
+        return noise
+    size = np.abs(signal).mean(dtype=float)
+    return Noise.floored(
+        np.zeros(bands), np.full(bands, (GUESS * (size or GUESS)) ** 2), np.full(bands, size)
+    )
+
+
+def fitted_noise(rough: Array, level: Array) -> Noise | None:
+    """From (band, site) second differences and local means. None if all are 0."""
+    levels = level.sum(axis=1).astype(float) / max(level.shape[1], 1)
+    unit = float(levels.mean() + np.abs(rough).mean()) if level.size else 0.0
     if not unit:
-        size = np.abs(signal).mean(dtype=float)
-        return Noise.floored(
-            np.zeros(bands), np.full(bands, (GUESS * (size or GUESS)) ** 2), np.full(bands, size)
-        )
+        return None
     rough, level = rough / np.float32(unit), level / np.float32(unit)
     gain, read = _line(level, rough)
     rough /= level.mean(axis=0) + 1

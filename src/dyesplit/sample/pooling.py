@@ -96,6 +96,7 @@ def pool(
 
     patches: list[Array] = []
     added: list[Array] = []
+    grains: list[Array] = []
     binning, rgb = median_low(each.binning for each in images), all(each.is_rgb for each in images)
     full_scale, shared, borders, is_complete, clipping = 0.0, None, [], True, None
     exposure = usual_exposure(each.exposure for each in images)
@@ -116,6 +117,7 @@ def pool(
         is_complete &= mosaic.is_complete
         full_scale = max(full_scale, mosaic.full_scale)
         clipping = mosaic.clipping and mosaic.clipping.joined(clipping or mosaic.clipping)
+        grains += [] if mosaic.grain is None else [mosaic.grain]
         borders += [] if mosaic.border is None else [mosaic.border]
         patches += _cut(mosaic, RGB_SIDE if rgb else SIDE)
         if rgb:  # each image gave only its share
@@ -126,9 +128,9 @@ def pool(
             patches = _thinned(patches, WAITING * room // 2, modality, full_scale)
     planes = _packed(_thinned(patches, room, modality, full_scale) + added)
     is_complete = bool(added) or (is_complete and len(patches) <= room)
-    return Mosaic(
-        planes, binning, full_scale, borders[0] if borders else None, exposure, is_complete, clipping
-    )
+    grain = np.fmax.reduce(grains) if grains else None
+    border = borders[0] if borders else None
+    return Mosaic(planes, binning, full_scale, border, exposure, is_complete, clipping, grain)
 
 
 def joined(mosaic: Mosaic, added: Mosaic, *, is_rgb: bool) -> Mosaic:

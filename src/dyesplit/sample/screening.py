@@ -16,6 +16,7 @@ from dyesplit.modality.signal import signal_of
 from dyesplit.sample.border import EVEN
 from dyesplit.sample.clipping import clipping_level
 from dyesplit.sample.defects import hot_pixels, lost_parts, white_padding
+from dyesplit.sample.grain import without_texture
 from dyesplit.sample.mosaic import Mosaic, spaced
 from dyesplit.sample.noise import Noise, measure_noise
 from dyesplit.vocabulary import Array
@@ -63,13 +64,20 @@ def _screen_fluorescence(mosaic: Mosaic, used: Array) -> Screened:
     valid = _narrowed(valid, (mosaic.peak < ceiling) & ~mosaic.has_clipped)
     valid = _narrowed(valid, ~hot_pixels(signal, mosaic, used, FLUORESCENCE))
     scanned = _narrowed(valid, lit)
-    noise = measure_noise(signal, scanned)
+
+    def noise_in(pixels: Array) -> Noise:
+        noise = measure_noise(signal, pixels)
+        if mosaic.grain is None or lost is not None:  # the grain includes a lost part's zeros
+            return noise
+        return without_texture(noise, mosaic.grain[:, used] / mosaic.binning**2, signal, pixels)
+
+    noise = noise_in(scanned)
     is_clear = np.median(baseline - CLEAR_OF_ZERO * mosaic.binning * np.sqrt(noise.read)) > 0
     # In a drawing, with no noise, the dimmest shape is clear of zero too, but it has a colour.
     if is_clear and (not noise.is_absent or baseline.min() > EVEN * baseline.max()):
         valid = scanned
     elif (valid != scanned).any():
-        noise = measure_noise(signal, valid)
+        noise = noise_in(valid)
     return Screened(signal, baseline, valid, noise, used, ceiling)
 
 
