@@ -162,6 +162,15 @@ def test_a_field_that_is_lit_in_every_band_is_doubted(light, repeats):
     assert "--offset" in sample_of(pixels, F).calibration.baseline_doubt
 
 
+@pytest.mark.parametrize("repeats", [1, 4])
+@pytest.mark.parametrize("gain", [1, 4])
+@pytest.mark.parametrize("light", [0, 8, 30])
+def test_faint_even_light_is_doubted_on_a_detector_with_no_offset(light, gain, repeats):
+    maps = np.tile(cells(3, 200), (1, repeats, repeats)) / 2
+    calibration = sample_of(gain * np.random.default_rng(0).poisson(maps + light), F).calibration
+    assert bool(calibration.baseline_doubt) == (light > 0)
+
+
 @pytest.mark.parametrize("light", [40, 100, 400])
 def test_a_specimen_that_is_cut_out_is_doubted_unless_it_shows_a_quiet_offset(light):
     inside = texture(1, 160, 9, 6) > 0.3

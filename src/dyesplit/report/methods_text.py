@@ -114,7 +114,9 @@ def _baseline(result: Result) -> str:
         return f"It was converted to optical density against a white level of {level} ({whence[source]})."
     if not np.any(model.baseline):
         return "No offset was subtracted."
-    return f"An offset of {level} ({whence[source]}) was subtracted."
+    is_darkest = source == "image" or (source == "model" and is_estimated)
+    includes = ", with any even background that it includes" if is_darkest else ""
+    return f"An offset of {level} ({whence[source]}) was subtracted{includes}."
 
 
 def _spectra(result: Result) -> Iterator[str]:

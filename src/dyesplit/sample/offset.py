@@ -13,6 +13,7 @@ LIKE_SIGNAL = 6.0  # deviations of the image within which a colour could be its 
 NOISE_SLACK = 3.0  # factor by which a measured ratio of variance to light may be off
 NOISIER = 1.5  # ratio of variances that chance does not explain
 MOST_READ = 25.0  # photons whose shot noise is put down to a camera's read noise; more may be light
+ALL_LIGHT = 0.5  # share of an offset that must have shot noise; edges make the gain seem higher than it is
 SOME_GAIN = 0.25  # share by which the bright parts are noisier than the dark, if shot noise shows at all
 FAR_ABOVE = 4.0  # times the bright signal; a noisy dark level so high may be light that drowns that rise
 MATERIAL = 0.1  # share of a band's bright signal from which an error in the offset matters
@@ -89,7 +90,11 @@ def _under_even_light(
         return offset, False
     gains = np.maximum(gains, gains[clearest])
     hidden = np.minimum(dark.usual_variance / gains - (dark.raw - offset), offset)
-    return offset, bool((hidden - MOST_READ * gains * binning**2 > MATERIAL * bright).all())
+    photon, mean = gains * binning**2, unit * centred.mean(axis=1) + dark.raw - offset
+    # A photon counter or a confocal's detector has no offset, and then its whole level has shot noise.
+    is_all_light = (hidden > ALL_LIGHT * offset) & (hidden > np.maximum(photon, MATERIAL * mean))
+    is_all_light &= dark.usual_variance < NOISIER * gains * dark.raw
+    return offset, bool(is_all_light.all() or (hidden - MOST_READ * photon > MATERIAL * bright).all())
 
 
 def _gain_across_bands(dark: Darkest, unit: float) -> float | None:
