@@ -28,9 +28,10 @@ SCENES: dict[str, Callable[..., simulate.Scene]] = {
     "4 channels": partial(simulate.channels, dyes=["DAPI", "GFP", "mCherry", "Cy5"]),
     "12 dyes in 40 bands": partial(simulate.cells, dyes=TWELVE.split(", "), bands=40),
     "48 markers": partial(simulate.channels, dyes=[f"CD{n + 1}" for n in range(48)], leak=0.05),
+    "16 bands": simulate.cells,
     "RGB": simulate.scanned_tile,
 }
-SIDES = dict(zip(SCENES, [(256, 4096), (256, 1024), (256, 512), (256, 4096)], strict=True))
+SIDES = {"4 channels": 4096, "12 dyes in 40 bands": 1024, "48 markers": 512, "RGB": 4096}  # the larger of two
 
 
 class Case(NamedTuple):
@@ -48,7 +49,7 @@ def case_of(name: str, side: int) -> Case:
 
 
 def cases() -> Iterator[Case]:
-    return (case_of(name, side) for name, sides in SIDES.items() for side in sides)
+    return (case_of(name, side) for name, larger in SIDES.items() for side in (256, larger))
 
 
 def write(path: object, case: Case) -> None:

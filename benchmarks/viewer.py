@@ -17,32 +17,15 @@ from typing import Any
 
 import napari
 import numpy as np
-import tifffile
-from features import SCENES, SEED
+from features import case_of, write
 from harness import command_line, show, table
 from qtpy.QtCore import QEventLoop, Qt, QTimer
 from qtpy.QtWidgets import QApplication
+from streaming import make_slide
 
 import dyesplit
-from dyesplit import simulate
 
 CASES = [("4 channels", 256), ("16 bands", 2048), ("48 markers", 512), ("RGB", 256), ("RGB", 8192)]
-FIELD = 256
-
-
-def write(path: Path, name: str, side: int) -> None:
-    """Fluorescence with no pyramid, or a JPEG slide with one."""
-    scene = {**SCENES, "16 bands": simulate.cells}[name](size=FIELD, seed=SEED)
-    pixels = np.tile(scene.image.values, (side // FIELD, side // FIELD))
-    if name != "RGB":
-        tifffile.imwrite(path, pixels, photometric="minisblack", metadata={"axes": "CYX"})
-        return
-    slide = np.dstack(pixels)
-    steps = [step for step in (4, 16) if side // step >= 1024]
-    with tifffile.TiffWriter(path) as tiff:
-        tiff.write(slide, subifds=len(steps), tile=(256, 256), compression="jpeg")
-        for step in steps:
-            tiff.write(slide[::step, ::step], subfiletype=1, tile=(256, 256), compression="jpeg")
 
 
 def library(path: Path, modality: str) -> float:
@@ -99,7 +82,11 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         for name, side in CASES:
             modality = "brightfield" if name == "RGB" else "fluorescence"
-            write(path := Path(folder, f"{name}-{side}.tif"), name, side)
+            path = Path(folder, f"{name}-{side}.ome.tif")
+            if name == "RGB":
+                make_slide(path, side)
+            else:
+                write(path, case_of(name, side))
             runs = [(library(path, modality), *button(viewer, widget, path)) for _ in range(2)]
             rows.append(
                 [f"{name}, {side}²", *(f"{time:.2f}".replace("nan", "") for time in np.min(runs, axis=0))]
