@@ -39,3 +39,17 @@ def test_channels_with_other_names_stay_in_place():
     image = field(0)
     model, renamed = dyesplit.fit(image, F), image.assign_coords(band_name=("band", ["FITC", "DAPI", "Cy5"]))
     np.testing.assert_array_equal(model.apply(renamed).maps, model.apply(image).maps)
+
+
+@pytest.mark.parametrize(
+    ("dyes", "reliable"),
+    [
+        (["DAPI", "GFP", "mCherry"], (True, True, True)),
+        (["mCherry", "GFP", "DAPI"], (False, True, False)),
+        ({"mCherry": 2, "GFP": 1, "DAPI": 0}, (True, True, True)),
+    ],
+)
+def test_names_that_may_be_in_the_order_of_nameless_channels_are_doubted(dyes, reliable):
+    pixels = dyesplit.simulate.channels(dyes=["DAPI", "GFP", "mCherry"], leak=0.1).image.values
+    result = dyesplit.unmix(pixels, "fluorescence", band_axis=0, dyes=dyes)
+    assert result.names == ("DAPI", "GFP", "mCherry") and result.reliable == reliable

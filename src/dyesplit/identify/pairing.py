@@ -81,9 +81,15 @@ def pair_names(
     is_certain = is_last and not nearest_spelling(unlisted[0], modality)
     doubts = {hint: _why_unfound(hint, bands) for hint in unfound}
     doubts |= {} if is_certain else {hint: _why_unsure(hint, modality) for hint in unlisted if rows}
-    for name, entry in zip(names, in_label, strict=True):
-        if is_uneven and name in listed and not entry:
-            doubts[name] = _why_unordered(name)
+    by_order = [
+        names[row]
+        for row in np.argsort(bands.peaks(spectra), kind="stable").tolist()
+        if is_ordered and names[row] in listed and not in_label[row]
+    ]
+    # Names that are not typed from blue to red may well be in the order of the bands.
+    for name, typed in zip(by_order, (hint for hint in listed if hint in by_order), strict=True):
+        if name and (is_uneven or name != typed):
+            doubts[name] = _why_unordered(name, is_uneven)
     names = [label if name is None else name for name, label in zip(names, labels, strict=True)]
     doubts |= {name: _why_unfound(name, bands) for name in bands.blank}
     return Pairing(names, peaks, [*unfound, *bands.blank], doubts)
@@ -159,9 +165,10 @@ def _why_unfound(name: str, bands: Bands) -> str:
     )
 
 
-def _why_unordered(name: str) -> str:
+def _why_unordered(name: str, is_uneven: bool) -> str:
+    cause = "not one dye for each name" if is_uneven else "the names are not listed from blue to red"
     return (
-        f"the image has no wavelengths, and not one dye for each name, so {name} may be on the wrong map: "
+        f"the image has no wavelengths, and {cause}, so {name} may be on the wrong map: "
         f"give the wavelengths, or say which band is its own ({_band_option(name)})"
     )
 
