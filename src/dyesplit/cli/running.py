@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -36,10 +37,10 @@ def run(
         raise InputError(f"there is no distance {distance!r}; choose from {', '.join(DISTANCES)}")
     if library and not Path(library).is_file():
         raise InputError(f"{library}: no such file; check the path")
+    os.environ["PYTHONSAFEPATH"] = "1"  # so that the run's processes import nothing from the working folder
+    options |= {"report": not no_report, "maps": not no_maps, "processes": True}
     with progress_shown() as progress:
-        batch = run_batch(
-            images, output, model, report=not no_report, maps=not no_maps, progress=progress, **options
-        )
+        batch = run_batch(images, output, model, progress=progress, **options)
     used = [absolute(options[name]) for name in ("mask", "labels", "photograph") if name in options]
     for folder in map(absolute, unsearched_folders(images)):
         if folder not in used and not Journal(folder).settings:

@@ -125,6 +125,7 @@ def run_batch(
     *,
     overwrite: bool = False,
     scheduler: str | None = None,
+    processes: bool = False,
     progress: Progress = silent,
     **options: Any,
 ) -> Batch:
@@ -145,6 +146,9 @@ def run_batch(
         Fit again, and replace these images' earlier results.
     scheduler : str, optional
         The address of a Dask scheduler. By default the current `distributed.Client` is used, if any.
+    processes : bool
+        Without a cluster, share a long batch of small images among new processes, as the command does.
+        They import your script, so its work must be under ``if __name__ == "__main__":``.
     progress : callable, optional
         Called with a stage's name and the share of it that is done. It may raise `Cancelled`.
     **options : optional
@@ -245,7 +249,8 @@ def run_batch(
                     prepare_pages(transaction, jobs, chosen, shared, progress, paths, is_applied=bool(given))
                 work = partial(finish, options=chosen, model=shared, result=result, is_rerun=is_reused)
                 workers, is_replacing = None if result else client, afresh and has_results(journal)
-                execute(transaction, jobs, chosen, work, workers, progress, is_replacing=is_replacing)
+                how = {"is_replacing": is_replacing, "may_spawn": processes and not client}
+                execute(transaction, jobs, chosen, work, workers, progress, **how)
             return shared, kept
 
         shared, result = (given, None) if given else _settle_model(journal, jobs, chosen, is_reused, progress)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
 from dyesplit.io.write.files import remove
@@ -12,6 +15,7 @@ from dyesplit.run.cluster import on_workers
 from dyesplit.run.folder import INDEX, SUMMARY, ImageFiles
 from dyesplit.run.jobs import Job, require_one_sound
 from dyesplit.run.options import RunOptions
+from dyesplit.run.processes import SMALL_BYTES, TIMED, on_processes, will_pay
 from dyesplit.run.resuming import common_files, needs_writing
 from dyesplit.run.summary import has_old_measures, write_index, write_summary
 from dyesplit.run.transaction import Transaction
@@ -34,6 +38,7 @@ def execute(
     progress: Progress,
     *,
     is_replacing: bool,
+    may_spawn: bool,
 ) -> None:
     """Do what the jobs want done, and write the summary.
 
@@ -58,13 +63,14 @@ def execute(
         some[0].wanted = [*some[0].wanted, *lacking()]
         for job in some:
             job.drafts = transaction.new_draft_folder()
-        for job in _work_through(some, work, client, progress):
-            _take_results(transaction, job, keep_unfinished=not (is_replacing or job.outdated))
-            if is_replacing and job.record.done:
-                _add_summary(transaction, options)  # which tells the old results from the new
-                is_replacing = False
-            if not is_replacing:
-                transaction.commit()
+        with closing(_work_through(some, work, client, progress, may_spawn)) as done:
+            for job in done:
+                _take_results(transaction, job, keep_unfinished=not (is_replacing or job.outdated))
+                if is_replacing and job.record.done:
+                    _add_summary(transaction, options)  # which tells the old results from the new
+                    is_replacing = False
+                if not is_replacing:
+                    transaction.commit()
 
     if pending:
         do(pending)
@@ -115,16 +121,35 @@ def _without_regions(record: Record) -> Record:
 
 
 def _work_through(
-    jobs: Sequence[Job], work: Callable[..., Record], client: Client | None, progress: Progress
-) -> Iterator[Job]:
-    """On a cluster, a small image is one task. A large one is written here as workers solve its chunks."""
-    small = [job for job in jobs if client and not job.is_large]
-    for number, job in enumerate(on_workers(client, work, small) if client else (), 1):
-        yield job
-        progress("separating", number / len(jobs))
-    for number, job in enumerate((job for job in jobs if not client or job.is_large), len(small)):
+    jobs: Sequence[Job],
+    work: Callable[..., Record],
+    client: Client | None,
+    progress: Progress,
+    may_spawn: bool,
+) -> Generator[Job]:
+    """On a cluster, a small image is one task. A large one is written here as workers solve its chunks.
+
+    Without one, small images go to other processes once a few have shown that it will pay.
+    """
+    left, seconds = {id(job): job for job in jobs}, []
+
+    def elsewhere(done: Iterator[Job]) -> Iterator[Job]:
+        for job in done:
+            yield left.pop(id(job))
+            progress("separating", 1 - len(left) / len(jobs))
+
+    if client:
+        yield from elsewhere(on_workers(client, work, [job for job in jobs if not job.is_large]))
+    while left:
+        number, start = len(jobs) - len(left), time.monotonic()
+        job = left.pop(next(iter(left)))
         job.record = work(job, progress=_within(progress, number, len(jobs)))
+        seconds += [time.monotonic() - start] * (job.nbytes <= SMALL_BYTES)
         yield job
+        if may_spawn and len(seconds) == TIMED:
+            may_spawn, small = False, [job for job in left.values() if job.nbytes <= SMALL_BYTES]
+            if will_pay(median(seconds) * len(small)):
+                yield from elsewhere(on_processes(work, small))
 
 
 def _within(progress: Progress, number: int, count: int) -> Progress:

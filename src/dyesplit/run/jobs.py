@@ -35,7 +35,7 @@ class Job:
 
     path: Path
     record: Record
-    is_large: bool = False
+    nbytes: int = 0  # of its pixels
     labels: Path | None = None
     photograph: Path | None = None
     context: Context | None = None  # of its page
@@ -43,6 +43,10 @@ class Job:
     outdated: list[Path] = field(default_factory=list)  # earlier results, which go when those come
     drafts: Path = field(default_factory=Path)  # the folder that they are made in
     fault: Exception | None = None  # what failed it, if that was no fault of the input
+
+    @property
+    def is_large(self) -> bool:
+        return self.nbytes > limits.EAGER_BYTES
 
     def fail(self, reason: str) -> None:
         reason = reason.replace(f"{self.path} has ", "it has ")
@@ -170,7 +174,7 @@ def _series_jobs(path: Path, folder: Path, options: RunOptions) -> list[Job]:
             replace(
                 job,
                 record=replace(record, series=number, name=f"{name}-series{number}" if held[1:] else name),
-                is_large=math.prod(info.sizes.values()) * np.dtype(info.dtype).itemsize > limits.EAGER_BYTES,
+                nbytes=math.prod(info.sizes.values()) * np.dtype(info.dtype).itemsize,
             )
             for number, info in enumerate(held)
             if options.series in (None, number)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from dyesplit import limits
 from dyesplit.api.refitting import fit_images
 from dyesplit.api.request import Request
 from dyesplit.inputs.acquisition import band_values
@@ -22,10 +23,10 @@ from dyesplit.vocabulary import Progress
 
 
 class _Images(Sequence[xr.DataArray]):
-    """Images that are read when asked for, so that one is in memory at a time."""
+    """Images that are read when asked for, unless they are `held` by name."""
 
-    def __init__(self, jobs: list[Job], options: RunOptions) -> None:
-        self.jobs, self.options = jobs, options
+    def __init__(self, jobs: list[Job], options: RunOptions, held: dict[str, xr.DataArray]) -> None:
+        self.jobs, self.options, self._held = jobs, options, held
         self.latest = jobs[0]
 
     def __len__(self) -> int:
@@ -33,7 +34,8 @@ class _Images(Sequence[xr.DataArray]):
 
     def __getitem__(self, index: Any) -> Any:
         self.latest = self.jobs[index]
-        return self.options.read(self.latest.path, self.latest.record.series)
+        held = self._held.pop(self.latest.record.name, None)
+        return self.options.read(self.latest.path, self.latest.record.series) if held is None else held
 
 
 def fit_together(jobs: Sequence[Job], options: RunOptions, progress: Progress) -> Model:
@@ -44,7 +46,8 @@ def fit_together(jobs: Sequence[Job], options: RunOptions, progress: Progress) -
     """
     request = Request.of_keywords(options.modality, progress, options.for_fit())
     while True:
-        images = _Images(_largest_group(jobs, options, progress), options)
+        held: dict[str, xr.DataArray] = {}
+        images = _Images(_largest_group(jobs, options, progress, held), options, held)
         missed = {index: job.record.unexplained for index, job in enumerate(images.jobs)}
         try:
             return fit_images(request, request.opened(images[0]), images, missed).model
@@ -56,13 +59,18 @@ def fit_together(jobs: Sequence[Job], options: RunOptions, progress: Progress) -
                 raise
 
 
-def _largest_group(jobs: Sequence[Job], options: RunOptions, progress: Progress) -> list[Job]:
-    groups, settings = defaultdict(list), {}
+def _largest_group(
+    jobs: Sequence[Job], options: RunOptions, progress: Progress, held: dict[str, xr.DataArray]
+) -> list[Job]:
+    """The first images, as far as there is room, are `held` so that the fit need not decode them again."""
+    groups, settings, room = defaultdict(list), {}, limits.EAGER_BYTES
     for number, job in enumerate(jobs):
         progress("checking the images", number / len(jobs))
         if not job.record.error:
             with job.failing_alone():
-                image = as_image(options.read(job.path, job.record.series))
+                image = as_image(read := options.read(job.path, job.record.series))
+                if (room := room - read.nbytes) >= 0:
+                    held[job.record.name] = read
                 checked_mask(options.mask, image)
                 job.check_photograph(image.shape)
                 names = ("wavelength", "excitation", "bad")
