@@ -50,6 +50,6 @@ def test_channels_with_other_names_stay_in_place():
     ],
 )
 def test_names_that_may_be_in_the_order_of_nameless_channels_are_doubted(dyes, reliable):
-    pixels = dyesplit.simulate.channels(dyes=["DAPI", "GFP", "mCherry"], leak=0.1).image.values
+    pixels = simulate.channels(dyes=["DAPI", "GFP", "mCherry"], leak=0.1).image.values
     result = dyesplit.unmix(pixels, "fluorescence", band_axis=0, dyes=dyes)
     assert result.names == ("DAPI", "GFP", "mCherry") and result.reliable == reliable

@@ -16,7 +16,7 @@ from recording import OFFSET, cells, recorded
 from scipy import ndimage
 
 import dyesplit
-from dyesplit import Flag
+from dyesplit import Flag, simulate
 from dyesplit.io import as_image
 from dyesplit.maps.border import RUN, in_border
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE
@@ -272,12 +272,27 @@ def test_clipped_glass_beside_a_sections_smooth_edge_is_no_border(radius, stored
 
 
 def test_a_black_border_has_no_say_in_a_counterstains_area():
-    pixels = dyesplit.simulate.rgb_slide(stains="H-DAB", size=128).image.values
+    pixels = simulate.rgb_slide(stains="H-DAB", size=128).image.values
     found, true = (
         dyesplit.Model.from_stains("H-DAB").apply(each, band_axis=0).measure()["positive_share"]
         for each in (np.pad(pixels, [(0, 0), (0, 60), (0, 60)]), pixels)
     )
     np.testing.assert_allclose(found, true, rtol=0.02)
+
+
+@pytest.mark.parametrize("white", [None, 240])
+@pytest.mark.parametrize("stored", [np.asarray, compressed])
+@pytest.mark.parametrize("value", [0, 128, 255])
+def test_a_missed_field_within_a_scan_is_left_out(value, stored, white):
+    pixels, is_scanned = tile(240), np.ones((200, 200), bool)
+    is_scanned[45:130, 61:150] = False
+    model = dyesplit.Model.from_stains("H&E", white=white)
+    image = as_image(stored(np.where(is_scanned, pixels, np.uint8(value))), band_axis=0)
+    found = model.apply(image)
+    np.testing.assert_array_equal(model.apply(image.chunk(y=64)).flags, found.flags)
+    true = model.apply(stored(pixels), band_axis=0, mask=is_scanned)
+    assert (found.flags.values == Flag.OUTSIDE)[~is_scanned].mean() > 0.99
+    np.testing.assert_allclose(found.measure()["mean"], true.measure()["mean"], rtol=0.05)
 
 
 def test_a_round_specimen_on_a_photon_counters_zeros_has_no_border():

@@ -13,7 +13,7 @@ from dyesplit.maps.alignment import Alignment
 from dyesplit.maps.border import Border
 from dyesplit.modality import Modality
 from dyesplit.sample import Mosaic, draw
-from dyesplit.sample.border import flat_edge_values, is_all_border
+from dyesplit.sample.border import flat_edge_values, gap_values, is_all_border
 from dyesplit.sample.calibration import calibrate_if_possible
 from dyesplit.sample.clipping import Clipping, clipping_level, each_ceiling, lower_ceilings
 from dyesplit.sample.shifts import alignment_for
@@ -80,7 +80,8 @@ class Instrument:
         sample = partial(draw, image, self.modality, ignored=list(self.excluded))
         if baseline is not None or (self.blank is None and self.baseline is not None):
             may_saturate = self.read is not None and not self.modality.is_density
-            if may_saturate or len(flat_edge_values(image, list(self.excluded))):
+            may_have_gap = self.modality.is_density and (image.chunks or len(gap_values(image.data)))
+            if may_saturate or may_have_gap or len(flat_edge_values(image, list(self.excluded))):
                 mosaic = sample(representative=False)
                 adapted = self._with_border_of(mosaic)
                 if may_saturate:

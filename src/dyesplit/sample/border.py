@@ -13,7 +13,7 @@ from dyesplit import limits
 from dyesplit.maps.border import FRINGE, RUN, Border, distance_to, in_border, widened
 from dyesplit.modality import Modality
 from dyesplit.sample.binning import binned
-from dyesplit.sample.mosaic import Mosaic, spaced
+from dyesplit.sample.mosaic import Mosaic, is_full_white, spaced
 from dyesplit.sample.reading import read_all
 from dyesplit.vocabulary import Array
 
@@ -31,6 +31,10 @@ RIPPLE = 0.25  # of a blended border's fringe, as a share of the typical pixel's
 GLASS, LEVEL = (0.98, 0.999), 0.02  # quantiles of a slide's light, and their density apart if both are glass
 DARK = (0.005, 0.05)  # quantiles of a field, between which its background's noise shows
 EVEN = 0.5  # an offset's lowest band is at least this share of its highest
+UNDER_GLASS, FEWEST_SQUARES = (
+    0.75,
+    4,
+)  # share of the brightest value under which so many flat squares are a gap
 GLANCE = 4000  # pixels that show the range of the rest
 
 
@@ -66,11 +70,39 @@ def flat_edge_values(image: xr.DataArray, ignored: Collection[int] = ()) -> Arra
     return np.where(np.isfinite(flat), flat, np.nan)
 
 
+def gap_values(raw: Array) -> Array:
+    """(0 or 1, band): the black, grey or white that fills squares anywhere in a slide, as in a missed field.
+
+    `raw` is (band, ..., y, x).
+    """
+    *_, height, width = raw.shape
+    step, probes = max(STRETCH, int((raw[0].size / GLANCE) ** 0.5)), (0, RUN // 2, RUN)
+    if min(height, width) < 2 * STRETCH:
+        return np.empty((0, len(raw)))
+    grids = (
+        raw[..., y : height - RUN + y : step, x : width - RUN + x : step] for y, x in product(probes, probes)
+    )
+    first = next(grids)
+    is_flat = (first == first[0]).all(axis=0)
+    for grid in grids:
+        if np.count_nonzero(is_flat) < FEWEST_SQUARES:
+            return np.empty((0, len(raw)))
+        is_flat &= (grid == first).all(axis=0)
+    top = float(np.fmax.reduce(first, axis=None))
+    levels, counts = np.unique(first[0][is_flat], return_counts=True)
+    counts *= (levels < UNDER_GLASS * top) | ((levels == top) & is_full_white(top, 65535))
+    is_gap = counts == max(counts.max(initial=0), FEWEST_SQUARES)
+    return np.repeat(levels[is_gap][:1, None].astype(float), len(raw), axis=1)
+
+
 def without_border(mosaic: Mosaic, candidates: Array, modality: Modality) -> Mosaic:
     """The mosaic with NaN, as between its patches, in and beside each flat area that is no measurement.
 
     Clipping and compression also make flat areas, of glass, background or saturation. Those stay.
     """
+    gaps = gap_values(mosaic.raw) if modality.is_density else candidates[:0]
+    if len(gaps) and not (candidates == gaps).all(axis=1).any():
+        candidates = np.concatenate([candidates, gaps])
     bands = np.isfinite(candidates).all(axis=0)
     if not len(candidates) or not bands.any():
         return mosaic
