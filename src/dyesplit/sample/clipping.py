@@ -45,7 +45,7 @@ def find_clipping(patches: Sequence[Array], watched: Array, full_scale: float, s
     highest = tops.max(axis=0)
     ceilings = np.where(watched & (highest >= stated), stated, np.inf)
     for band in np.flatnonzero(watched & np.isinf(ceilings) & (highest > 0) & (highest < full_scale)):
-        top = highest[band].item()
+        top = highest[band].astype(patches[0].dtype)  # or every pixel would be converted
         reaching = compress(patches, tops[:, band] == top)
         if sum(int(np.count_nonzero(patch[band] == top)) for patch in reaching) >= PILE:
             ceilings[band] = clipping_level(np.concatenate([patch[band].ravel() for patch in patches]))
