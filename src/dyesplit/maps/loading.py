@@ -21,9 +21,8 @@ _MANY_BANDS = 8  # from here, NumPy is slow to pick one band out of interleaved 
 
 
 def block_pixels(n_bands: int) -> int:
-    """Whole groups, if one fits, since the kernel solves no less."""
-    fitting = _BLOCK_VALUES // max(n_bands, SQUARE)
-    return fitting // GROUP * GROUP or fitting
+    """Whole groups, since the kernel solves no less."""
+    return GROUP * math.ceil(_BLOCK_VALUES / max(n_bands, SQUARE) / GROUP)
 
 
 def split(pixels: Array, size: int, start: int = 0) -> Iterator[tuple[int, Array]]:

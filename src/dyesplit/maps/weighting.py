@@ -20,7 +20,7 @@ def spectrum_products(tables: Tables) -> Array:
     """Spectrum i times spectrum j, band by band, for each j <= i: the terms of a Gram matrix."""
     if not tables.reweighted or tables.is_swept:
         return tables.spectra[:0]
-    i, j = np.tril_indices(len(tables.lower))
+    i, j = np.tri(len(tables.lower)).nonzero()
     return np.asarray(tables.spectra[i] * tables.spectra[j])
 
 
