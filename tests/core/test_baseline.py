@@ -295,6 +295,14 @@ def test_a_missed_field_within_a_scan_is_left_out(value, stored, white):
     np.testing.assert_allclose(found.measure()["mean"], true.measure()["mean"], rtol=0.05)
 
 
+@pytest.mark.parametrize("angle", [20, 30, 40])
+def test_a_turned_tiles_grey_corners_are_no_loss_of_light(angle):
+    plain = tile(240, size=256, strength=0.1)
+    turned = ndimage.rotate(plain, angle, (1, 2), order=0, cval=128)
+    found, true = (dyesplit.Model.from_stains("H&E").apply(each, band_axis=0) for each in (turned, plain))
+    np.testing.assert_allclose(found.measure()["total"], true.measure()["total"], rtol=0.03)
+
+
 def test_a_round_specimen_on_a_photon_counters_zeros_has_no_border():
     disc = ndimage.gaussian_filter(1.0 * (np.hypot(*np.indices((160, 160)) - 80) < 60), 1)
     pixels = np.random.default_rng(0).poisson(disc * field(1000))

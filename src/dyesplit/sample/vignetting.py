@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.sample.border import gap_values
 from dyesplit.vocabulary import Array
 
 BLOCKS, SPOTS = 12, 8  # a side: of the frame, and of a block. A spot is 2 x 2 pixels
@@ -67,6 +68,8 @@ def find_vignetting(pixels: Array, shape: tuple[int, ...]) -> Vignetting | None:
         spots = np.nan_to_num((rows[..., ::2] + rows[..., 1::2]) / 4, copy=False, posinf=0)
     if not (brightest := float(spots.max())) > 0:
         return None
+    if any(UNLIT * brightest < level < brightest for level in gap_values(pixels)[:, 0]):
+        return None  # a grey border would pass for a loss, and is known only while it stays flat
     full_scale = float(2 ** np.ceil(np.log2(max(brightest, 1) + 1)) - 1)
     spots = spots.reshape(3, BLOCKS, SPOTS, BLOCKS, SPOTS).swapaxes(2, 3).reshape(3, BLOCKS**2, -1)
     passed = np.maximum(spots / np.float32(brightest), np.float32(1e-3))
