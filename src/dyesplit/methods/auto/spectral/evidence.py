@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dyesplit.kernels import begun
 from dyesplit.methods.auto.bands import band_positions
 from dyesplit.methods.auto.detail import AREA, Squares, scales
 from dyesplit.methods.auto.filters import energy, gaussian, products, projected, smoothed
@@ -47,11 +49,15 @@ class Evidence:
 
     subspace: Subspace
     spots: Spots
-    windows: Windows
+    drawn_windows: Callable[[], Windows]  # on another core, while the search begins with the spots
     places: Array  # (2, direction, n): evenly spread spots, and one a few pixels from each
     place_variance: Array  # (band,), of their noise
     derivative: Array  # (band, band): takes a spectrum to its change for a shift of 1 nm
     zero_errors: Array  # (direction, n): independent errors of the zero level, each of one deviation
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self.drawn_windows()
 
     @cached_property
     def usual_deviation(self) -> Array:
@@ -68,7 +74,7 @@ def gather_evidence(problem: Problem, noise: Noise, subspace: Subspace, settings
     spots, rare = drawing.spots(blurred)
     level = min(1, len(blurred) - 1)
     place_variance = noise.typical * _noise_gain(gaussian(SPOT_BLUR)) ** 2 / 4**level
-    windows = drawing.windows(pyramid, rare)
+    windows = begun(partial(drawing.windows, pyramid, rare))
     # An error in the baseline moves every spot alike: partly in all bands together, partly in each.
     error = settings.baseline_error * subspace.bright + settings.offset_error * np.sqrt(place_variance)
     zero_errors = subspace.into @ np.c_[np.full(len(error), error.mean()), np.diag(2**0.5 * error)]
