@@ -19,15 +19,18 @@ from dyesplit.sample.clipping import find_clipping
 from dyesplit.sample.grain import measure_grain
 from dyesplit.sample.masks import mask_squares, touched_tiles
 from dyesplit.sample.mosaic import EXTRA, Mosaic, mark_clipped
+from dyesplit.sample.noise import FEW_BANDS
 from dyesplit.sample.packing import Corner, empty_grid, paste, squares_on_a_grid, watched_bands
 from dyesplit.sample.reading import read_all, read_squares
+from dyesplit.sample.sharpness import SQUARE_SIDE, SQUARES, safe_binning
 from dyesplit.vocabulary import Array, Places
 
 PIXELS, VALUES = 110_000, 2**24  # a sample's size in pixels, and at most in pixels times bands
 SLACK = 1.5  # an image up to so many times that size is taken whole
 SIDE = 48  # of a patch, in binned pixels
 FEWEST_PATCHES = 4
-MOST_BINNING = 4  # more would blend neighbouring structures
+MOST_BINNING = 4
+CHANNEL_BINNING = 2  # up to which the leaks between a few channels show as well, however sharp they are
 GLANCE_STEP, GLANCE_BINS = 6, 3  # a glance's pixels are at least so many pixels, and bins, apart
 GLANCE_BANDS = 24  # that a glance looks at, at most
 UNMASKED_SHARE = 1 / 8  # of the places may lie outside a mask, where the blank often is
@@ -105,9 +108,7 @@ def _for_variety(
 ) -> Mosaic:
     bands, *stack, height, width = image.shape
     pixels, places = patch_count(bands, modality) * SIDE**2, modality.glanced_places
-    if binning is None:
-        binning = round((height * width / pixels) ** 0.5) if modality.gains_from_binning else 1
-    binning = max(1, min(binning, MOST_BINNING, height, width))
+    binning = max(1, min(binning or _binning_for(image, modality, mask, ignored, pixels), height, width))
     if prod(image.shape[1:]) <= SLACK * pixels * binning**2 and prod(stack) <= places:
         windows = _planes(image)
     else:
@@ -117,6 +118,19 @@ def _for_variety(
         step = max(GLANCE_STEP, GLANCE_BINS * binning)
         windows = [windows[at] for at in _chosen(image, modality, windows, count, step, mask, ignored, flat)]
     return _on_a_grid(image, modality, windows, binning, mask, ignored)
+
+
+def _binning_for(
+    image: xr.DataArray, modality: Modality, mask: Array | None, ignored: Collection[int], pixels: int
+) -> int:
+    """Enough to bring a plane to so many pixels, unless the image is too sharp for that."""
+    shape = image.shape[1:]
+    binning = min(round((prod(shape[-2:]) / pixels) ** 0.5), MOST_BINNING) if modality.gains_from_binning else 1
+    if binning <= (CHANNEL_BINNING if len(image) <= FEW_BANDS else 1) or min(shape[-2:]) < SQUARE_SIDE:
+        return binning
+    corners = spread(shape, (SQUARE_SIDE, SQUARE_SIDE), mask, SQUARES)
+    squares = np.delete(read_squares(image.data, corners, SQUARE_SIDE), list(ignored), axis=0)
+    return safe_binning(squares, binning) if len(squares) else binning
 
 
 def _chosen(
