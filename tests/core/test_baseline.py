@@ -55,9 +55,9 @@ def dense_tile(least):
     )
 
 
-def field(offsets, haze=(0, 0, 0)):
+def field(offsets, haze=(0, 0, 0), repeats=1):
     rng = np.random.default_rng(0)
-    light = 300 * (texture(3, 160) - 0.8).clip(0) + np.reshape(haze, (3, 1, 1))
+    light = 300 * np.tile(texture(3, 160) - 0.8, (1, repeats, repeats)).clip(0) + np.reshape(haze, (3, 1, 1))
     return (
         (rng.poisson(light) + rng.normal(np.reshape(offsets, (-1, 1, 1)), 2, light.shape))
         .round()
@@ -158,7 +158,7 @@ def test_shot_noise_tells_a_diffuse_dye_from_a_detectors_own_offset(offsets, haz
 @pytest.mark.parametrize("light", [130, 300, 1500, 20000])
 @pytest.mark.parametrize("repeats", [1, 6])
 def test_a_field_that_is_lit_in_every_band_is_doubted(light, repeats):
-    pixels = np.tile(field(100, [light] * 3), (1, repeats, repeats))
+    pixels = field(100, [light] * 3, repeats)
     assert "--offset" in sample_of(pixels, F).calibration.baseline_doubt
 
 

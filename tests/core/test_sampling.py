@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import dyesplit
 from dyesplit import spectral_angle
@@ -81,6 +82,25 @@ def test_one_small_spot_of_a_dye_in_a_large_image_is_found(y, x):
     pixels[:, y - 11 : y + 10, x - 11 : x + 10] += (600 * np.multiply.outer(rare, spot)).astype("u2")
     model = dyesplit.fit(pixels, F, band_axis=0, n_dyes=3)
     assert min(spectral_angle(rare, found) for found in model.spectra) < 6
+
+
+@pytest.mark.parametrize(("width", "binning"), [(0.8, 1), (2, 1), (12, 4)])
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_bins_are_no_larger_than_the_structures_allow(width, binning, is_lazy):
+    rng = np.random.default_rng(0)
+    structure = ndimage.gaussian_filter(rng.normal(size=(2, 1200, 1200)), (0, width, width))
+    pixels = rng.poisson(200 * (structure / structure.std()).clip(0) + 5).astype("u2")
+    pixels[0, 12, ::50] = 4000  # hot pixels
+    image = as_image(da.from_array(pixels, (2, 500, 500)) if is_lazy else pixels, band_axis=0)
+    assert draw(image, F).binning == binning
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_sharp_image_gives_the_leak_of_a_small_one(seed):
+    scene = dyesplit.simulate.channels(dyes=2, leak=0.25, size=192, seed=seed)
+    small, large = (np.tile(scene.image.values, (1, n, n)) for n in (1, 7))
+    expected, found = (dyesplit.fit(each, F, band_axis=0).spectra for each in (small, large))
+    np.testing.assert_allclose(found, expected, atol=0.03)
 
 
 def test_a_small_mask_on_a_large_slide_is_sampled(scenes):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import compress
-from math import ceil, prod
-from typing import Any
+from math import ceil, isqrt, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -45,6 +45,29 @@ GOLDEN_RATIO = (5**0.5 - 1) / 2
 Window = tuple[Any, ...]  # a plane's indices, then slices of y and x
 
 _latest_choice: dict[int, Array] = {}  # of a lazy image's windows, by a hash of all that it follows from
+
+
+class _Glance(NamedTuple):
+    """A look at every `step`th pixel of windows, which are square if they have several `parts` a side."""
+
+    step: int
+    parts: int
+
+    def in_parts(self, values: Array) -> Array:
+        """(..., window, pixel) as (..., part of a window, pixel)."""
+        if self.parts == 1:
+            return values
+        *first, windows, pixels = values.shape
+        side = isqrt(pixels) // self.parts
+        grid = values.reshape(*first, windows, self.parts, side, self.parts, side).swapaxes(-3, -2)
+        return grid.reshape(*first, -1, side**2)
+
+    def corners(self, windows: Array, chosen: Array, side: int) -> Array:
+        """Those of the `chosen` parts of that side, given the windows' own."""
+        window, *part = np.unravel_index(chosen, (len(windows), self.parts, self.parts))
+        corners = windows[window]
+        corners[:, -2:] += side * np.transpose(part)
+        return corners
 
 
 def patch_count(bands: int, modality: Modality, area: int = SIDE**2) -> int:
@@ -113,10 +136,16 @@ def _for_variety(
         windows = _planes(image)
     else:
         height, width = min(height, SIDE * binning), min(width, SIDE * binning)
-        windows = _windows(spread(image.shape[1:], (height, width), mask, places), height, width)
         count = patch_count(bands, modality, (height // binning) * (width // binning))
-        step = max(GLANCE_STEP, GLANCE_BINS * binning)
-        windows = [windows[at] for at in _chosen(image, modality, windows, count, step, mask, ignored, flat)]
+        # Small patches are glanced at in groups, or a rare dye would be looked for in less of the image.
+        parts = MOST_BINNING // binning if modality.gains_from_binning else 1
+        if prod(image.shape[1:]) <= places * height * width or min(image.shape[-2:]) < parts * SIDE * binning:
+            parts = 1
+        groups = spread(image.shape[1:], (parts * height, parts * width), mask, places)
+        glance = _Glance(max(GLANCE_STEP, GLANCE_BINS * binning * parts), parts)
+        windows = _windows(groups, parts * height, parts * width)
+        chosen = _chosen(image, modality, windows, count, glance, mask, ignored, flat)
+        windows = _windows(glance.corners(groups, chosen, height), height, width)
     return _on_a_grid(image, modality, windows, binning, mask, ignored)
 
 
@@ -125,7 +154,9 @@ def _binning_for(
 ) -> int:
     """Enough to bring a plane to so many pixels, unless the image is too sharp for that."""
     shape = image.shape[1:]
-    binning = min(round((prod(shape[-2:]) / pixels) ** 0.5), MOST_BINNING) if modality.gains_from_binning else 1
+    binning = (
+        min(round((prod(shape[-2:]) / pixels) ** 0.5), MOST_BINNING) if modality.gains_from_binning else 1
+    )
     if binning <= (CHANNEL_BINNING if len(image) <= FEW_BANDS else 1) or min(shape[-2:]) < SQUARE_SIDE:
         return binning
     corners = spread(shape, (SQUARE_SIDE, SQUARE_SIDE), mask, SQUARES)
@@ -138,15 +169,16 @@ def _chosen(
     modality: Modality,
     windows: Sequence[Window],
     count: int,
-    step: int,
+    glance: _Glance,
     mask: Array | None,
     ignored: Collection[int],
     flat: Array,
 ) -> Array:
-    """The indices of `count` windows, by a glance at every `step`th pixel of each.
+    """The indices of `count` parts of the windows, by a glance at each.
 
     That may read all of a lazy image, so the choice is remembered for those that sample it next.
     """
+    step = glance.step
     grids = [(*at, _on_grid(y, step), _on_grid(x, step)) for *at, y, x in windows]
     if mask is None:
         inside = np.ones((len(grids), prod(len(indices(side)) for side in grids[0][-2:])), bool)
@@ -155,9 +187,11 @@ def _chosen(
     full_scale, key = _full_scale(image), None
     if image.chunks:
         key = hash((image.data.name, modality, str(grids), count, (*ignored,), full_scale, inside.tobytes()))
+        key = hash((key, glance))
     if key is not None and (known := _latest_choice.get(key)) is not None:
         return known
     glances, seen = _glances(image, grids, step, ignored)
+    glances, inside = glance.in_parts(glances), glance.in_parts(inside)
     chosen = choose(glances, inside, count, modality, full_scale, _equals(glances, flat[:, seen]))
     if key is not None:
         _latest_choice.clear()
