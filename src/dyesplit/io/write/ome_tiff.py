@@ -16,9 +16,9 @@ from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+import imagecodecs
 import numpy as np
 import tifffile
-from isal import isal_zlib
 from tifffile import COMPRESSION
 
 from dyesplit import __version__
@@ -28,6 +28,7 @@ from dyesplit.kernels import CORES
 from dyesplit.vocabulary import Array
 
 TILE = 512
+_FLAT_SHARE = 0.75  # of a tile's values that equal their neighbours, from which it is mostly glass
 _CLASSIC_BYTES = 2**31  # past this, BigTIFF; the rest of 4 GB is room for padding and the pyramid
 
 
@@ -123,8 +124,12 @@ def _tile_side(piece: int) -> int:
 
 def _encoded(layout: Layout, tile: Array) -> bytes | memoryview:
     values = np.ascontiguousarray(layout.as_stored(tile), tile.dtype.newbyteorder("<"))
-    # ISA-L writes Deflate about twice as fast as libdeflate or zlib-ng.
-    return values.data if layout.exact else isal_zlib.compress(values.data, 2)
+    data: Any = values.data
+    if layout.exact:
+        return values.data
+    # Both write the same format. zlib-ng is several times as fast on glass, and libdeflate on tissue.
+    is_flat = (values[::16, 1:] == values[::16, :-1]).sum() > _FLAT_SHARE * values[::16].size
+    return bytes(imagecodecs.zlibng_encode(data, 2) if is_flat else imagecodecs.deflate_encode(data, 1))
 
 
 def resolution_tags(layout: Layout, shape: tuple[int, int]) -> dict[str, Any]:
