@@ -242,3 +242,14 @@ def test_frames_along_another_axis_are_not_summed_as_one_time_point(frames):
             [20, 40, 60]
         )
     assert model_of(CHANNELS).apply(pixels[:, 0], band_axis=0).measure(per="t")["t"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(("photons", "least", "is_noted"), [(0, 0, False), (3, 0.2, True), (14, 0.9, False)])
+def test_a_faint_dyes_area_is_found_or_said_to_be_too_small(photons, least, is_noted):
+    maps = cells(2, 256)
+    true_area = np.count_nonzero(maps[1] > maps[1][maps[1] > 120].mean() / 3)
+    maps[1] *= photons / 420
+    result = model_of(np.eye(2), offset=100).apply(camera(np.eye(2), maps), band_axis=0)
+    row = result.measure().iloc[1]
+    assert least <= row.area_pixels / true_area < (1.15 if photons else 0.01)
+    assert ("Noise hides part of the area of b" in row.notes) == is_noted

@@ -9,7 +9,7 @@ import numpy as np
 from dyesplit.kernels import kernel
 from dyesplit.measure.amounts import Amounts, AmountSolver
 from dyesplit.measure.regions import Regions
-from dyesplit.measure.thresholds import Thresholds
+from dyesplit.measure.thresholds import Thresholds, local_means
 from dyesplit.vocabulary import Array
 
 STRIP_PIXELS = 2**18  # solved at once, so that their amounts are still in cache when they are summed
@@ -65,7 +65,11 @@ class Tally:
         group = tuple(position.get(axis, 0) for axis in self._per)
         pixels, sums = self._pixels[group], self._sums[group]
         corner = columns.start, rows.start, position.get("z", 0)
-        _accumulate(amounts.values, amounts.counted, width, runs, corner, *self._thresholds, pixels, sums)
+        tables, is_faint, judged = self._thresholds[:5], self._thresholds.is_faint, amounts.values
+        if is_faint.any():
+            judged, faint = judged.copy(), judged[is_faint].reshape(-1, rows.stop - rows.start, width)
+            judged[is_faint] = local_means(faint, amounts.counted.reshape(-1, width)).reshape(len(faint), -1)
+        _accumulate(amounts.values, judged, amounts.counted, width, runs, corner, *tables, pixels, sums)
         if saturated := amounts.saturated:
             first, last = np.searchsorted(saturated.places, runs[:, 0] * width + runs[:, 1:3].T)
             np.add.at(pixels[:, _SATURATED], runs[:, 3], last - first)
@@ -128,6 +132,7 @@ class Tally:
 @kernel
 def _accumulate(
     amounts: Array,
+    judged: Array,
     counted: Array,
     width: int,
     runs: Array,
@@ -140,7 +145,10 @@ def _accumulate(
     pixels: Array,
     sums: Array,
 ) -> None:
-    """Add (component, pixel) amounts, in rows of `width`, to the sums of runs that are sorted by row."""
+    """Add (component, pixel) amounts, in rows of `width`, to the sums of runs that are sorted by row.
+
+    The areas are those of the `judged` amounts.
+    """
     components, zero, row = len(amounts), np.float32(0), -1
     shown = np.empty((components, width), np.float32)  # the amount where it stands out, or else 0
     together, darkness = np.empty(width, np.float32), np.empty(width, np.float32)
@@ -150,13 +158,13 @@ def _accumulate(
             for x in range(width):
                 together[x] = darkness[x] = zero
             for k in range(components):
-                values, unit = amounts[k, row * width :], density[k] if len(density) else zero
+                values, unit = judged[k, row * width :], density[k] if len(density) else zero
                 for x in range(width):
                     together[x] += max(values[x], zero)
                     darkness[x] += unit * values[x]
             for k in range(components):
                 values, least, share, dark, gain = (
-                    amounts[k, row * width :],
+                    judged[k, row * width :],
                     grades[k, 0],
                     leak[k],
                     noise[k],

@@ -10,6 +10,7 @@ import numpy as np
 from dyesplit.catalogue import dye_in
 from dyesplit.errors import InputError
 from dyesplit.measure.amounts import AmountSolver
+from dyesplit.methods.auto.filters import smoothed
 from dyesplit.vocabulary import Array
 
 STAIN_GRADES = (0.12, 0.3, 0.5)  # optical density from which a stain is weak, moderate and strong
@@ -22,6 +23,7 @@ PALEST_NUCLEI = 0.05  # optical density
 NUCLEI_SAMPLE = 2**14  # pixels
 DETECTED, CERTAIN = 3.0, 4.5  # standard deviations of the noise
 LEAST_CERTAIN_SHARE = 0.005  # of the pixels; with fewer that are certain, a faint one is likelier noise
+LOCAL_BLUR, LOCAL_SIDE = 0.85, 3  # pixels: a Gaussian, and the square whose mean has as little noise
 # Of a pixel's other amounts: what an error in the spectra may pass on. Stains also scatter light.
 DYE_LEAK, STAIN_LEAK = 0.05, 0.3
 
@@ -35,6 +37,26 @@ class Thresholds(NamedTuple):
     noise: Array
     shot: Array
     density: Array  # (component,): a unit's mean optical density, over that of tissue. Empty for fluorescence
+    is_faint: Array  # (component,) booleans: whether it is judged by its local mean
+    is_noise: Array  # and whether the noise has set its threshold
+
+
+class _Edge(NamedTuple):
+    level: float
+    is_noise: bool  # whether it would be lower with less noise
+
+
+class Drawn(NamedTuple):
+    """A sample of an image's amounts."""
+
+    amounts: Array  # (component, y, x), and 0 where not counted
+    counted: Array
+    binning: int
+
+
+def local_means(amounts: Array, counted: Array) -> Array:
+    """Of (component, y, x) amounts, over the pixels that are counted."""
+    return smoothed(amounts, counted, LOCAL_BLUR)
 
 
 def counterstain_among(names: Sequence[str]) -> int | None:
@@ -45,15 +67,16 @@ def counterstain_among(names: Sequence[str]) -> int | None:
 
 
 def thresholds_for(
-    solver: AmountSolver, sample: Array, given: Sequence[Array | None], counterstain: int | None
+    solver: AmountSolver, drawn: Drawn, given: Sequence[Array | None], counterstain: int | None
 ) -> Thresholds:
-    """From what the user has `given`, or else from the noise and a (component, n) sample.
+    """From what the user has `given`, or else from the noise and a sample.
 
     Of stains, only the `counterstain` needs the sample. The others' strength is a finding.
     """
     is_stain, count = solver.modality.is_density, len(given)
     deviation = np.sqrt(solver.dark + solver.one_photon)  # a photon counter's dark has no noise
     grades = np.full((count, 3), STAIN_GRADES if is_stain else np.finfo(np.float32).max)
+    sample, (is_faint, is_noise) = drawn.amounts[:, drawn.counted], np.zeros((2, count), bool)
     for k, levels in enumerate(given):
         if levels is not None:
             grades[k, : len(levels)] = levels
@@ -61,27 +84,45 @@ def thresholds_for(
             level = _edge_of_nuclei(sample, k) if k == counterstain else STAIN_GRADES[0]
             grades[k, 0] = max(level, DETECTED * deviation[k])
         else:
-            grades[k, 0] = _edge_of_dye(sample[k], deviation[k])
+            edge = _edge_of_dye(sample[k], deviation[k])
+            if edge.is_noise and (lower := _edge_of_faint_dye(drawn, k, deviation[k])):
+                edge, is_faint[k] = lower, True
+            grades[k, 0], is_noise[k] = edge
     is_default = np.array([levels is None for levels in given], bool)
     shot = (solver.shot.sum(axis=1) - solver.shot.diagonal()) / max(count - 1, 1)
     tissue = max(TISSUE_DENSITY, CERTAIN * solver.mean_signal_deviation)
+    deviations = is_default * DETECTED / np.where(is_faint, LOCAL_SIDE, 1)
     tables = (
         np.maximum.accumulate(grades, axis=1),
         np.where(is_default, STAIN_LEAK if is_stain else DYE_LEAK, 0),
-        is_default * DETECTED**2 * solver.dark,
-        is_default * DETECTED**2 * shot,
+        deviations**2 * solver.dark,
+        deviations**2 * shot,
         solver.spectra.mean(axis=1) / tissue if is_stain else np.zeros(0),
     )
-    return Thresholds(*(np.ascontiguousarray(table, np.float32) for table in tables))
+    return Thresholds._make(
+        [*(np.ascontiguousarray(table, np.float32) for table in tables), is_faint, is_noise]
+    )
 
 
-def _edge_of_dye(amounts: Array, deviation: float) -> float:
+def _edge_of_dye(amounts: Array, deviation: float) -> _Edge:
     """The edge of a fluorescent dye's area, clear of the noise."""
     certain = amounts[amounts > CERTAIN * deviation]
     if not len(certain):
-        return CERTAIN * deviation
+        return _Edge(CERTAIN * deviation, True)
     least = (DETECTED if len(certain) > LEAST_CERTAIN_SHARE * len(amounts) else CERTAIN) * deviation
-    return _edge(amounts, least, SHARE_OF_TYPICAL)
+    level = _edge(amounts, least, SHARE_OF_TYPICAL)
+    return _Edge(level, level == least)
+
+
+def _edge_of_faint_dye(drawn: Drawn, row: int, deviation: float) -> _Edge | None:
+    """The edge among a dye's local means, if it plainly shows in those."""
+    amounts, side = drawn.amounts[[row]], LOCAL_SIDE if drawn.binning == 1 else drawn.binning
+    means = (local_means(amounts, drawn.counted) if drawn.binning == 1 else amounts)[0, drawn.counted]
+    # What lies below zero shows the noise that neighbours share, which a mean does not shrink.
+    seen = side * np.sqrt(np.sum(means.clip(None, 0) ** 2) / max(np.count_nonzero(means < 0), 1))
+    deviation = max(deviation, seen) / LOCAL_SIDE
+    certain = np.count_nonzero(means > CERTAIN * deviation * max(LOCAL_SIDE / side, 1))
+    return _edge_of_dye(means, deviation) if certain > LEAST_CERTAIN_SHARE * len(means) else None
 
 
 def _edge_of_nuclei(sample: Array, row: int) -> float:

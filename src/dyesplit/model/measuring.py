@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from dyesplit.maps import Flag
 from dyesplit.measure.amounts import AmountSolver
 from dyesplit.measure.regions import LabelRegions, OutlineRegions, Regions
 from dyesplit.measure.tally import REPEATED, Tally
-from dyesplit.measure.thresholds import checked_thresholds, counterstain_among, thresholds_for
+from dyesplit.measure.thresholds import Drawn, checked_thresholds, counterstain_among, thresholds_for
 from dyesplit.measure.units import IN_UNITS, QUPATH_UNITS, unit_factors
 from dyesplit.model.components import Components
 from dyesplit.model.instrument import Instrument
@@ -82,12 +83,14 @@ class Measurement:
         counterstain = counterstain_among(components.names) if is_stain else None
         mosaic = None if is_stain and counterstain is None else _drawn(instrument, image, mask)
         solver = amount_solver(with_own_noise(instrument, image, mask, mosaic), spectra, image, mask)
-        sample = np.zeros((len(spectra), 0))
+        sample = Drawn(np.zeros((len(spectra), 0, 0)), np.zeros((0, 0), bool), 1)
         if mosaic:
             left_out = ~mosaic.inside | (mosaic.has_empty & is_stain)
             amounts = solver(mosaic.raw, left_out.astype(np.uint8) * np.uint8(Flag.MASKED))
-            sample = amounts.values[:, amounts.counted]
+            counted = amounts.counted.reshape(mosaic.inside.shape)
+            sample = Drawn(amounts.values.reshape(len(spectra), *counted.shape), counted, mosaic.binning)
         thresholds = thresholds_for(solver, sample, given, counterstain)
+        self._thresholds = thresholds
         self._tally = Tally(solver, thresholds, sizes, self._regions, self._per)
 
     def add(self, chunk: Chunk) -> float:
@@ -130,7 +133,10 @@ class Measurement:
             "error": None,
             "measures_version": MEASURES_VERSION,
         }
-        note = " ".join([*notes, *saturation_notes(columns)])
+        shows = self._thresholds.is_faint | np.array(present, bool)
+        faint = ", ".join(compress(names, self._thresholds.is_noise & shows))
+        too_faint = [f"Noise hides part of the area of {faint}; totals are not affected."] * bool(faint)
+        note = " ".join([*notes, *saturation_notes(columns), *too_faint])
         columns["notes"] = np.array([note, None], object)[place.clip(max=1)]
         return pd.DataFrame({name: columns[name] for name in columns_with(self._per)})
 
