@@ -21,6 +21,7 @@ from dyesplit.io import as_image
 from dyesplit.maps.border import RUN, in_border
 from dyesplit.modality import BRIGHTFIELD, FLUORESCENCE
 from dyesplit.sample import Sample, draw, pooling
+from dyesplit.sample.border import gap_values
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -444,3 +445,18 @@ def test_real_pictures_that_are_not_of_stains_are_doubted():
     np.testing.assert_allclose(cell.model.baseline, (92, 141, 174), atol=4)
     assert not any(cell.reliable)
     assert not any(dyesplit.unmix(root / "czi/RGB-8bit.czi", B).reliable)
+
+
+def test_white_fill_beside_a_slanted_strip_is_not_its_glass():
+    pixels, (y, x) = tile(240, size=400), np.indices((400, 400))
+    pixels[:, np.abs(y - 260 + 0.3 * x) > 100] = 255
+    result = dyesplit.Model.from_stains("H&E").apply(compressed(pixels), band_axis=0)
+    np.testing.assert_allclose(result.model.baseline, 240, atol=4)
+
+
+def test_dim_flat_glass_beside_a_white_label_is_no_gap():
+    pixels = tile(172, size=400)
+    pixels[:, :150], pixels[:, -60:-10, -200:-10] = 172, 255
+    assert 172 not in gap_values(pixels)
+    pixels[:, :150] = 90
+    assert gap_values(pixels).tolist() == [[90] * 3]

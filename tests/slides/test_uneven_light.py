@@ -1,5 +1,7 @@
 """A colour camera's frame whose light falls off, with no image of blank glass."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,6 +109,34 @@ def test_every_way_in_evens_the_light_unless_white_is_given(tmp_path):
         dyesplit.unmix(image, B, white=243),
     ):
         assert (result.image.values == image.values).all()
+
+
+@pytest.mark.parametrize("fill", [16, 128, 250, (40, 60, 90)])
+def test_a_flat_border_stays_a_border(fill):
+    framed = np.broadcast_to(np.reshape(fill, (-1, 1, 1)), (3, 432, 432)).astype("u1")
+    framed[:, 24:-24, 24:-24] = dimmed(tile(), 0.9)
+    flags = Model.from_stains("H-DAB").apply(framed, band_axis=0).flags
+    assert np.all(flags[:20] == dyesplit.Flag.OUTSIDE)
+
+
+@pytest.mark.parametrize("side", [120, 320])
+def test_a_region_has_the_amounts_that_it_has_in_the_whole_frame(tmp_path, side):
+    image = dimmed(tile())
+    Image.fromarray(np.moveaxis(image.values, 0, -1)).save(tmp_path / "frame.png")
+    options = ["--stains", "H-DAB", "--region", f"0,0,{side},{side}", "-o", str(tmp_path / "out")]
+    assert not main([B, str(tmp_path / "frame.png"), *options])
+    expected = Model.from_stains("H-DAB").apply(image).maps[:, :side, :side]
+    np.testing.assert_allclose(dyesplit.read(tmp_path / "out/frame.ome.tif"), expected, atol=2e-3)
+
+
+def test_a_saved_model_evens_the_light_only_if_its_fit_did(tmp_path):
+    image, path = dimmed(tile()), tmp_path / "model.json"
+    dyesplit.fit(image, B).save(path)
+    assert Model.load(path).apply(image).image.attrs["light_lost"] > 0.25
+    saved = json.loads(path.read_text())
+    del saved["origin"]["evens_light"]
+    path.write_text(json.dumps(saved))
+    assert (Model.load(path).apply(image).image.values == image.values).all()
 
 
 def test_real_frames_from_one_camera_show_one_loss(data):

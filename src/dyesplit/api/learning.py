@@ -43,6 +43,7 @@ def learn(
         dyes=checked_names(request.dyes, known, request.modality)[0],
         n_dyes=None if request.n_dyes is None else int(request.n_dyes),
         is_baseline_given=request.baseline.values is not None,
+        evens_light=request.baseline.values is None and fitted.model.is_rgb,
     )
     return fitted._replace(model=replace(fitted.model, origin=origin))
 

@@ -22,9 +22,7 @@ class Bands:
     measured: bool
     is_rgb: bool
     names: tuple[str | None, ...] = ()  # of the dye that each is meant for; empty if none has one
-    blank: Mapping[str, tuple[int, float]] = field(
-        default_factory=dict
-    )  # dye -> its blank band and that one's nm
+    blank: Mapping[str, tuple[int, float]] = field(default_factory=dict)  # dye -> blank band and its nm
 
     @classmethod
     def of(cls, wavelengths: Array | None, excitation: Array | None, is_rgb: bool, used: Array) -> Bands:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from math import prod
+
 import numpy as np
 import xarray as xr
 
+from dyesplit.io.placement import Placement
 from dyesplit.kernels import CACHE_VALUES, in_parallel
 from dyesplit.sample.vignetting import Vignetting, find_vignetting, positions, spot_lines
 from dyesplit.vocabulary import Array
@@ -15,8 +19,7 @@ SMALLEST_SIDE, MOST_PIXELS = 300, 2**26  # past these, an image is a tile or a s
 def evened(image: xr.DataArray) -> xr.DataArray:
     """An RGB image without the fall-off that its middle plane shows, with a note. None is evened twice."""
     *stack, height, width = image.shape[1:]
-    is_scan = height * width > MOST_PIXELS or "level_count" in image.attrs
-    if is_scan or min(height, width) < SMALLEST_SIDE or "light_lost" in image.attrs:
+    if not _may_be_frame(image, (height, width)) or "light_lost" in image.attrs:
         return image
     plane = image.data[:, *(size // 2 for size in stack)]
     spots = np.asarray(plane[:, spot_lines(height)]).take(spot_lines(width), axis=2)
@@ -30,12 +33,29 @@ def evened(image: xr.DataArray) -> xr.DataArray:
         pixels = da.map_blocks(vignetting.undone, image.data, y[:, None], x, meta=image.data._meta)
     else:
         pixels = _in_strips(vignetting, image.data, y[:, None], x)
-    lost = 1 - 10**-vignetting.deepest
+    return _noted(image.copy(data=pixels), 1 - 10**-vignetting.deepest)
+
+
+def evened_as_part(part: xr.DataArray, read_whole: Callable[[], xr.DataArray]) -> xr.DataArray:
+    """A region of an RGB image, with the pixels that it has once the whole is evened out."""
+    placement = Placement.of(part)
+    if _may_be_frame(part, placement.full_shape):
+        whole = evened(read_whole())
+        if lost := whole.attrs.get("light_lost"):
+            return _noted(part.copy(data=placement.part_of(whole.data)), lost)
+    return part.assign_attrs(light_lost=0.0)
+
+
+def _may_be_frame(image: xr.DataArray, shape: tuple[int, ...]) -> bool:
+    return min(shape) >= SMALLEST_SIDE and prod(shape) <= MOST_PIXELS and "level_count" not in image.attrs
+
+
+def _noted(image: xr.DataArray, lost: float) -> xr.DataArray:
     note = (
         f"The light fell off by up to {lost:.0%} across the image, and was evened out. "
         "An image of blank glass as white (--white) does that exactly."
     )
-    return image.copy(data=pixels).assign_attrs(light_lost=lost, notes=(*image.attrs.get("notes", ()), note))
+    return image.assign_attrs(light_lost=lost, notes=(*image.attrs.get("notes", ()), note))
 
 
 def _in_strips(vignetting: Vignetting, pixels: Array, y: Array, x: Array) -> Array:

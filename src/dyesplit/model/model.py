@@ -497,7 +497,7 @@ class Model:
         image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
         image = as_scanned(in_model_order(in_order_of(self.band_names, image), self.modality), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
-        if not (self.origin.is_baseline_given or (self.blank is None and self.baseline is not None)):
+        if self.origin.evens_light or self.baseline is None:
             image = given.evened(image)
         model = self.adapted_to(image, given.per_band(len(image)))
         image = aligned(given.flat_fielded(image, model.instrument.ceilings), model.instrument.alignment)

@@ -28,6 +28,7 @@ class Origin:
     dyes: tuple[str, ...] = ()  # the names that were given alone
     n_dyes: int | None = None
     is_baseline_given: bool = False
+    evens_light: bool = False  # whether its white level is that of images whose light was evened out
     source: str = ""  # a sentence on where fixed spectra are from
     file: str = ""  # the name of the file that it was loaded from, which is not saved
 
@@ -39,7 +40,8 @@ class Origin:
         images, n_dyes = (None if saved.get(key) is None else int(saved[key]) for key in ("images", "n_dyes"))
         controls, known, dyes = (tuple(map(str, saved.get(key, ()))) for key in ("controls", "known", "dyes"))
         is_given, source = bool(saved.get("is_baseline_given")), str(saved.get("source", ""))
-        return cls(str(saved["version"]), images, controls, known, dyes, n_dyes, is_given, source)
+        evens = bool(saved.get("evens_light"))
+        return cls(str(saved["version"]), images, controls, known, dyes, n_dyes, is_given, evens, source)
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ def with_crosstalk(model: Model, percents: dict[str, Array]) -> Model:
         origin=Origin(
             images=model.origin.images,
             is_baseline_given=model.origin.is_baseline_given,
+            evens_light=model.origin.evens_light,
             source=f"The spectra were {start}, and then {reason}",
         ),
     )

@@ -6,6 +6,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ import xarray as xr
 
 from dyesplit.api.controls import control_images
 from dyesplit.errors import InputError
+from dyesplit.inputs.evening import evened_as_part
 from dyesplit.io import image_name, read, stored_in
 from dyesplit.io.finding import file_for, is_folder_of_files
 from dyesplit.modality import modality_named
 from dyesplit.model.model import Model
 from dyesplit.run.checksums import checksum
+from dyesplit.sample.drawing import is_rgb
 
 NO_MAPS = "measures.csv"  # the format of an image that has a table in place of its maps
 FORMATS = ("ome.tif", "ome.zarr", NO_MAPS)
@@ -78,7 +81,12 @@ class RunOptions:
         return (value for value in values if isinstance(value, Path))
 
     def read(self, path: Path, series: int = 0) -> xr.DataArray:
-        return read(path, series, level=self.level, region=self.region, **self._band_choices())
+        """A region has the light of its whole frame, which alone shows how that falls off."""
+        part = partial(read, path, series, level=self.level, **self._band_choices())
+        image, modality = part(region=self.region), modality_named(self.modality)
+        if self.region is None or self.white is not None or not is_rgb(image, modality):
+            return image
+        return evened_as_part(image, part)
 
     def _band_choices(self) -> dict[str, Any]:
         return {"band_axis": self.band_axis, "bands": self.bands, "wavelengths": self.wavelengths}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dyesplit.inputs.acquisition import in_model_order
+from dyesplit.inputs.acquisition import GivenBaseline, in_model_order
 from dyesplit.inputs.tissue import tissue_mask
 from dyesplit.io import as_image
 from dyesplit.model.model import Model
@@ -18,7 +18,7 @@ def with_slides_white(model: Model, job: Job, options: RunOptions) -> Model:
     if options.region is None or options.white is not None or model.baseline is not None:
         return model
     whole = as_image(replace(options, region=None).read(job.path, job.record.series))
-    return model.adapted_to(in_model_order(whole, model.modality))
+    return model.adapted_to(GivenBaseline(model.modality).evened(in_model_order(whole, model.modality)))
 
 
 def as_asked(result: Result, options: RunOptions) -> Result:

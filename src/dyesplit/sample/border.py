@@ -29,12 +29,11 @@ NEAREST = 0.05  # share of the other pixels that are most like a flat area,
 BLENDED = 0.25  # and of those beside it that are more so, if it is blended with them
 RIPPLE = 0.25  # of a blended border's fringe, as a share of the typical pixel's distance from it
 GLASS, LEVEL = (0.98, 0.999), 0.02  # quantiles of a slide's light, and their density apart if both are glass
+NEUTRAL = 0.03  # density by which the bands of plain glass may differ
 DARK = (0.005, 0.05)  # quantiles of a field, between which its background's noise shows
 EVEN = 0.5  # an offset's lowest band is at least this share of its highest
-UNDER_GLASS, FEWEST_SQUARES = (
-    0.75,
-    4,
-)  # share of the brightest value under which so many flat squares are a gap
+UNDER_GLASS = 0.75  # share of the glass's value under which flat squares are a gap,
+FEWEST_SQUARES = 4  # if there are so many
 GLANCE = 4000  # pixels that show the range of the rest
 
 
@@ -90,7 +89,9 @@ def gap_values(raw: Array) -> Array:
         is_flat &= (grid == first).all(axis=0)
     top = float(np.fmax.reduce(first, axis=None))
     levels, counts = np.unique(first[0][is_flat], return_counts=True)
-    counts *= (levels < UNDER_GLASS * top) | ((levels == top) & is_full_white(top, 65535))
+    others = first[0][~is_flat & (first[0] < top)]  # a white label says nothing of the glass
+    glass = np.quantile(others, GLASS[0]) if len(others) else top
+    counts *= (levels < UNDER_GLASS * glass) | ((levels == top) & is_full_white(top, 65535))
     is_gap = counts == max(counts.max(initial=0), FEWEST_SQUARES)
     return np.repeat(levels[is_gap][:1, None].astype(float), len(raw), axis=1)
 
@@ -165,7 +166,9 @@ def _ripple_on_slide(value: Array, area: Array, raw: Array, rest: Array, ripple:
     if palest > pale * 10**LEVEL or value.mean() < palest * 10**PALER:
         return 0.0
     ripple = min(ripple, float(value.mean() - palest) / 2)
-    return ripple * _is_square_with_fringe(value, ripple, raw, rest)
+    colour = means[:, whole & (means.mean(axis=0) >= pale)].mean(axis=1)
+    has_own_glass = bool(colour.max() < colour.min() * 10**NEUTRAL)
+    return ripple * _is_square_with_fringe(value, ripple, raw, rest, is_not_glass=has_own_glass)
 
 
 def _ripple_in_field(value: Array, area: Array, raw: Array, rest: Array, ripple: float) -> float:
@@ -189,10 +192,12 @@ def _some(raw: Array, where: Array) -> Array:
     return raw.reshape(len(raw), -1)[:, spaced(where, GLANCE)]
 
 
-def _is_square_with_fringe(value: Array, ripple: float, raw: Array, rest: Array) -> bool:
+def _is_square_with_fringe(
+    value: Array, ripple: float, raw: Array, rest: Array, is_not_glass: bool = False
+) -> bool:
     area = Border(value[None], ripple).area(raw)
     outline = int(np.count_nonzero(widened(area, 1) & rest & ~area))
-    return outline > LONG and is_rectangular(area, rest & ~area)
+    return outline > LONG and is_rectangular(area, rest & ~area, is_not_glass)
 
 
 def _depth(value: Array, lowest: Array, low: Array) -> float:
@@ -230,7 +235,7 @@ def _step(value: Array, area: Array, raw: Array, rest: Array) -> float:
     return float(np.median(distance_to(value, beside))) if beside.size else np.inf
 
 
-def is_rectangular(area: Array, rest: Array) -> bool:
+def is_rectangular(area: Array, rest: Array, is_not_glass: bool = False) -> bool:
     """Whether an area's outline keeps to two directions, as that of overexposed glass does not."""
     y, x = np.nonzero((widened(area) & rest)[REACH:-REACH, REACH:-REACH])
     dy, dx = np.nonzero(np.hypot(*np.indices((2 * REACH + 1,) * 2) - REACH) <= REACH)
@@ -241,4 +246,4 @@ def is_rectangular(area: Array, rest: Array) -> bool:
         return bool(area.mean() < 0.5)
     along, square = (np.exp(1j * turns * np.angle(normals)).mean() for turns in (2, 4))
     is_one_slant = abs(along) > SQUARE and square.real < STRAIGHT  # as a section's own edge may be
-    return bool(abs(square) > (STRAIGHT if is_one_slant else SQUARE))
+    return bool(abs(square) > (STRAIGHT if is_one_slant and not is_not_glass else SQUARE))

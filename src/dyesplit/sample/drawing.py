@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import compress
-from math import ceil, isqrt, prod
-from typing import Any, NamedTuple
+from math import prod
 
 import numpy as np
 import xarray as xr
 
 from dyesplit import limits
-from dyesplit.io.pixels import indices
 from dyesplit.modality import Modality
 from dyesplit.sample.border import flat_edge_values, without_border
-from dyesplit.sample.choosing import choose, extremes
+from dyesplit.sample.choosing import extremes
 from dyesplit.sample.clipping import find_clipping
+from dyesplit.sample.glancing import Glance, Window, area_of, chosen_parts, equal_to, full_scale_of
 from dyesplit.sample.grain import measure_grain
 from dyesplit.sample.masks import mask_squares, touched_tiles
 from dyesplit.sample.mosaic import EXTRA, Mosaic, mark_clipped
@@ -32,42 +30,13 @@ FEWEST_PATCHES = 4
 MOST_BINNING = 4
 CHANNEL_BINNING = 2  # up to which the leaks between a few channels show as well, however sharp they are
 GLANCE_STEP, GLANCE_BINS = 6, 3  # a glance's pixels are at least so many pixels, and bins, apart
-GLANCE_BANDS = 24  # that a glance looks at, at most
 UNMASKED_SHARE = 1 / 8  # of the places may lie outside a mask, where the blank often is
-DENSE = 0.2  # glances that cover this share of a lazy image are cut from one read of it
 LAZY_BYTES = 2**26  # read from a lazy image at a time
 
 RGB_PIXELS = 600_000  # an RGB image up to this size is taken whole
 RGB_SIDE, RGB_PATCHES = 16, 1600  # a larger one gives so many small patches, spread evenly,
 RGB_ODD_PATCHES = 24  # and these for rare colours
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-Window = tuple[Any, ...]  # a plane's indices, then slices of y and x
-
-_latest_choice: dict[int, Array] = {}  # of a lazy image's windows, by a hash of all that it follows from
-
-
-class _Glance(NamedTuple):
-    """A look at every `step`th pixel of windows, which are square if they have several `parts` a side."""
-
-    step: int
-    parts: int
-
-    def in_parts(self, values: Array) -> Array:
-        """(..., window, pixel) as (..., part of a window, pixel)."""
-        if self.parts == 1:
-            return values
-        *first, windows, pixels = values.shape
-        side = isqrt(pixels) // self.parts
-        grid = values.reshape(*first, windows, self.parts, side, self.parts, side).swapaxes(-3, -2)
-        return grid.reshape(*first, -1, side**2)
-
-    def corners(self, windows: Array, chosen: Array, side: int) -> Array:
-        """Those of the `chosen` parts of that side, given the windows' own."""
-        window, *part = np.unravel_index(chosen, (len(windows), self.parts, self.parts))
-        corners = windows[window]
-        corners[:, -2:] += side * np.transpose(part)
-        return corners
 
 
 def patch_count(bands: int, modality: Modality, area: int = SIDE**2) -> int:
@@ -142,9 +111,9 @@ def _for_variety(
         if prod(image.shape[1:]) <= places * height * width or min(image.shape[-2:]) < parts * SIDE * binning:
             parts = 1
         groups = spread(image.shape[1:], (parts * height, parts * width), mask, places)
-        glance = _Glance(max(GLANCE_STEP, GLANCE_BINS * binning * parts), parts)
+        glance = Glance(max(GLANCE_STEP, GLANCE_BINS * binning * parts), parts)
         windows = _windows(groups, parts * height, parts * width)
-        chosen = _chosen(image, modality, windows, count, glance, mask, ignored, flat)
+        chosen = chosen_parts(image, modality, windows, count, glance, mask, ignored, flat)
         windows = _windows(glance.corners(groups, chosen, height), height, width)
     return _on_a_grid(image, modality, windows, binning, mask, ignored)
 
@@ -162,41 +131,6 @@ def _binning_for(
     corners = spread(shape, (SQUARE_SIDE, SQUARE_SIDE), mask, SQUARES)
     squares = np.delete(read_squares(image.data, corners, SQUARE_SIDE), list(ignored), axis=0)
     return safe_binning(squares, binning) if len(squares) else binning
-
-
-def _chosen(
-    image: xr.DataArray,
-    modality: Modality,
-    windows: Sequence[Window],
-    count: int,
-    glance: _Glance,
-    mask: Array | None,
-    ignored: Collection[int],
-    flat: Array,
-) -> Array:
-    """The indices of `count` parts of the windows, by a glance at each.
-
-    That may read all of a lazy image, so the choice is remembered for those that sample it next.
-    """
-    step = glance.step
-    grids = [(*at, _on_grid(y, step), _on_grid(x, step)) for *at, y, x in windows]
-    if mask is None:
-        inside = np.ones((len(grids), prod(len(indices(side)) for side in grids[0][-2:])), bool)
-    else:
-        inside = np.array([mask[at[-2:]] for at in grids]).reshape(len(grids), -1)
-    full_scale, key = _full_scale(image), None
-    if image.chunks:
-        key = hash((image.data.name, modality, str(grids), count, (*ignored,), full_scale, inside.tobytes()))
-        key = hash((key, glance))
-    if key is not None and (known := _latest_choice.get(key)) is not None:
-        return known
-    glances, seen = _glances(image, grids, step, ignored)
-    glances, inside = glance.in_parts(glances), glance.in_parts(inside)
-    chosen = choose(glances, inside, count, modality, full_scale, _equals(glances, flat[:, seen]))
-    if key is not None:
-        _latest_choice.clear()
-        _latest_choice[key] = chosen
-    return chosen
 
 
 def _in_proportion(
@@ -221,7 +155,7 @@ def _in_proportion(
     with np.errstate(over="ignore"):
         glances = np.array(glances, np.float32, order="C")
     place, pixel = extremes(
-        glances, inside, RGB_ODD_PATCHES, modality, _full_scale(image), _equals(glances, flat)
+        glances, inside, RGB_ODD_PATCHES, modality, full_scale_of(image), equal_to(glances, flat)
     )
     spots = places[place]
     spots[:, -2:] += GLANCE_STEP * np.transpose(np.divmod(pixel, SIDE // GLANCE_STEP))
@@ -233,7 +167,7 @@ def _in_proportion(
     planes = squares_on_a_grid(
         read_squares(pixels, corners, RGB_SIDE), within_mask(corners, RGB_SIDE), ignored
     )
-    return Mosaic(planes, 1, _full_scale(image))
+    return Mosaic(planes, 1, full_scale_of(image))
 
 
 def _on_a_grid(
@@ -249,12 +183,6 @@ def _on_a_grid(
     return _filled(planes, binning, corners, image, modality, windows, mask, ignored)
 
 
-def _equals(glances: Array, values: Array) -> Array:
-    """Where (band, place, pixel) glances have one of the (n, band) values, in which NaN matches anything."""
-    values = values[:, :, None, None]
-    return np.asarray(((glances == values) | np.isnan(values)).all(axis=1).any(axis=0))
-
-
 def whole(
     image: xr.DataArray, modality: Modality, mask: Array | None = None, *, ignored: Collection[int] = ()
 ) -> Mosaic | None:
@@ -266,12 +194,6 @@ def whole(
     corners = [(index * height, 0) for index in range(len(windows))]
     mosaic = _filled(planes, 1, corners, image, modality, windows, mask, ignored)
     return without_border(mosaic, flat_edge_values(image, ignored), modality)
-
-
-def _full_scale(image: xr.DataArray) -> float:
-    if image.dtype.kind not in "iu":
-        return np.inf
-    return float(min(np.iinfo(image.dtype).max, 2 ** image.attrs.get("bit_depth", 64) - 1))
 
 
 def _planes(image: xr.DataArray) -> list[Window]:
@@ -311,36 +233,6 @@ def _one_per_stretch(total: int, count: int) -> Array:
     return np.random.default_rng(0).integers(bounds[:-1], bounds[1:])
 
 
-def _glances(
-    image: xr.DataArray, grids: Sequence[Window], step: int, ignored: Collection[int]
-) -> tuple[Array, list[int]]:
-    """The values on each window's grid as (band, window, pixel), and which bands those are."""
-    bands = range(0, len(image), ceil(len(image) / GLANCE_BANDS))
-    data, keys = image.data, [(slice(None, None, bands.step), *grid) for grid in grids]
-    if image.chunks and len(grids) * _area(grids[0]) >= DENSE * prod(image.shape[1:]):
-        data = data[:: bands.step, ..., ::step, ::step].compute()
-        keys = [(slice(None), *at, _shrunk(y), _shrunk(x)) for *at, y, x in grids]
-    with np.errstate(over="ignore"):
-        values = np.array(read_all(data, keys), np.float32)
-    heeded = [band not in ignored for band in bands]
-    values = values.reshape(len(grids), len(bands), -1).swapaxes(0, 1)
-    heeded = heeded if any(heeded) else [True] * len(bands)
-    return np.ascontiguousarray(values[heeded]), list(compress(bands, heeded))
-
-
-def _on_grid(span: slice, step: int) -> slice:
-    """Every `step`th pixel of a span that is moved back to a multiple of `step`."""
-    return slice(span.start - span.start % step, span.stop - span.start % step, step)
-
-
-def _shrunk(grid: slice) -> slice:
-    return slice(grid.start // grid.step, ceil(grid.stop / grid.step))
-
-
-def _area(window: Window) -> int:
-    return int(prod(side.stop - side.start for side in window[-2:]))
-
-
 def _filled(
     planes: Array,
     binning: int,
@@ -352,10 +244,10 @@ def _filled(
     ignored: Collection[int],
 ) -> Mosaic:
     """A mosaic of these empty planes, with each window pasted at its corner."""
-    step, full_scale, clipping, grain = len(windows), _full_scale(image), None, None
+    step, full_scale, clipping, grain = len(windows), full_scale_of(image), None, None
     stated = image["ceiling"].values if "ceiling" in image.coords else np.full(len(image), np.nan)
     if image.chunks:
-        step = max(1, LAZY_BYTES // (len(image) * _area(windows[0]) * image.dtype.itemsize))
+        step = max(1, LAZY_BYTES // (len(image) * area_of(windows[0]) * image.dtype.itemsize))
     for start in range(0, len(windows), step):
         group = windows[start : start + step]
         patches = read_all(image.data, [(slice(None), *window) for window in group])

@@ -15,7 +15,6 @@ from dyesplit.modality import Modality
 from dyesplit.sample.calibration import Calibration, calibrate_if_possible
 from dyesplit.sample.choosing import choose
 from dyesplit.sample.drawing import (
-    GLANCE_BANDS,
     GLANCE_BINS,
     GOLDEN_RATIO,
     RGB_PIXELS,
@@ -27,6 +26,7 @@ from dyesplit.sample.drawing import (
     patch_count,
 )
 from dyesplit.sample.exposure import at_reference_exposure, exposure_of, exposure_ratio, usual_exposure
+from dyesplit.sample.glancing import GLANCE_BANDS
 from dyesplit.sample.mosaic import EXTRA, Mosaic
 from dyesplit.sample.packing import empty_grid
 from dyesplit.vocabulary import Array, Places, Progress, silent

@@ -18,6 +18,7 @@ BLOCKS, SPOTS = 12, 8  # a side: of the frame, and of a block. A spot is 2 x 2 p
 REGION = 3  # blocks a side. Those of one region may show one tissue, so their errors add up
 PALEST = 3  # spots of a block that give its colour
 UNLIT = 0.1  # share of the brightest spot's light, under which a block is a border or a field stop
+FLAT_SIDE = 0.6  # share of a side that has one value, from which that is a border
 ROUNDS = 5
 
 # In density:
@@ -46,7 +47,8 @@ class Vignetting(NamedTuple):
         loss = ((radial[0] + radial[2] * y) + radial[3] * x + radial[1] * square) * square
         loss += (level + down * y) + across * x
         evened = pixels * np.exp(loss.clip(0, np.float32(np.log(10) * self.deepest), out=loss), out=loss)
-        np.minimum(evened, np.maximum(pixels, np.float32(self.full_scale)), out=evened)
+        top = np.result_type(evened).type(self.full_scale)
+        np.minimum(evened, np.maximum(pixels, top), out=evened)
         return np.asarray(evened if pixels.dtype.kind == "f" else np.rint(evened, out=evened), pixels.dtype)
 
 
@@ -68,9 +70,10 @@ def find_vignetting(pixels: Array, shape: tuple[int, ...]) -> Vignetting | None:
         spots = np.nan_to_num((rows[..., ::2] + rows[..., 1::2]) / 4, copy=False, posinf=0)
     if not (brightest := float(spots.max())) > 0:
         return None
-    if any(UNLIT * brightest < level < brightest for level in gap_values(pixels)[:, 0]):
-        return None  # a grey border would pass for a loss, and is known only while it stays flat
     full_scale = float(2 ** np.ceil(np.log2(max(brightest, 1) + 1)) - 1)
+    # A border would pass for a loss, and is known only while it stays flat. Black and full white do.
+    if any(fill.any() and fill.min() < full_scale for fill in (*gap_values(pixels), *_flat_sides(pixels))):
+        return None
     spots = spots.reshape(3, BLOCKS, SPOTS, BLOCKS, SPOTS).swapaxes(2, 3).reshape(3, BLOCKS**2, -1)
     passed = np.maximum(spots / np.float32(brightest), np.float32(1e-3))
     grey = np.log10(passed.prod(axis=0)) / -3
@@ -97,6 +100,13 @@ def find_vignetting(pixels: Array, shape: tuple[int, ...]) -> Vignetting | None:
     if share * deepest < GLASS_ERROR or deepest > GROSS:
         return None
     return Vignetting(share * terms, float(share * deepest), full_scale)
+
+
+def _flat_sides(pixels: Array) -> list[Array]:
+    """The (band,) colours that fill most of a side. Under a fall-off, glass changes along one."""
+    sides = np.array([pixels[:, 0], pixels[:, -1], pixels[..., 0], pixels[..., -1]])
+    usual = np.sort(sides)[..., sides.shape[-1] // 2]
+    return list(usual[(sides == usual[..., None]).all(axis=1).mean(axis=1) > FLAT_SIDE])
 
 
 def _terms(y: Array, x: Array) -> Array:
