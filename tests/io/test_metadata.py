@@ -319,7 +319,7 @@ def test_envi_saturation_is_seen_in_every_band_whatever_its_gain(tmp_path):
         np.testing.assert_array_equal(result.flags == dyesplit.Flag.SATURATED, is_clipped)
     totals = np.sum(scene.maps, axis=(1, 2)) * spectra.max(axis=1)
     np.testing.assert_allclose(result.measure()["total"], totals, rtol=0.01)
-    assert np.nanmax(whole(read(path), FLUORESCENCE).raw / gains[:, None, None]) < 32766.5
+    np.testing.assert_array_equal(whole(read(path), FLUORESCENCE).has_clipped, is_clipped)
 
 
 def test_envi_zero_is_missing_only_in_every_band_at_once(tmp_path):
