@@ -16,6 +16,7 @@ from dyesplit.sample import Mosaic, draw
 from dyesplit.sample.border import flat_edge_values, gap_values, is_all_border
 from dyesplit.sample.calibration import calibrate_if_possible
 from dyesplit.sample.clipping import Clipping, clipping_level, each_ceiling, lower_ceilings
+from dyesplit.sample.drawing import full_binning
 from dyesplit.sample.shifts import alignment_for
 from dyesplit.vocabulary import Array
 
@@ -98,8 +99,8 @@ class Instrument:
                 )
             return adapted, ()
         # A small sample can confirm a baseline. A new one comes from the sample that a fit would draw.
-        if self.is_rgb and self.baseline is not None:
-            mosaic = sample(representative=False)
+        if self.baseline is not None and (self.is_rgb or not (self.modality.is_density or image.chunks)):
+            mosaic = sample(representative=False, binning=full_binning(image, self.modality))
             adapted, notes = self._with_border_of(mosaic)._with_levels_of(mosaic)
             if not notes:
                 return adapted, notes

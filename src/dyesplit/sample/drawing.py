@@ -100,7 +100,7 @@ def _for_variety(
 ) -> Mosaic:
     bands, *stack, height, width = image.shape
     pixels, places = patch_count(bands, modality) * SIDE**2, modality.glanced_places
-    binning = max(1, min(binning or _binning_for(image, modality, mask, ignored, pixels), height, width))
+    binning = max(1, min(binning or _binning_for(image, modality, mask, ignored), height, width))
     if prod(image.shape[1:]) <= SLACK * pixels * binning**2 and prod(stack) <= places:
         windows = _planes(image)
     else:
@@ -118,14 +118,15 @@ def _for_variety(
     return _on_a_grid(image, modality, windows, binning, mask, ignored)
 
 
-def _binning_for(
-    image: xr.DataArray, modality: Modality, mask: Array | None, ignored: Collection[int], pixels: int
-) -> int:
-    """Enough to bring a plane to so many pixels, unless the image is too sharp for that."""
-    shape = image.shape[1:]
-    binning = (
-        min(round((prod(shape[-2:]) / pixels) ** 0.5), MOST_BINNING) if modality.gains_from_binning else 1
-    )
+def full_binning(image: xr.DataArray, modality: Modality) -> int:
+    """Enough to bring a plane to the size of a sample."""
+    side = (prod(image.shape[-2:]) / (patch_count(len(image), modality) * SIDE**2)) ** 0.5
+    return min(max(round(side), 1), MOST_BINNING) if modality.gains_from_binning else 1
+
+
+def _binning_for(image: xr.DataArray, modality: Modality, mask: Array | None, ignored: Collection[int]) -> int:
+    """The full binning, unless the image is too sharp for that."""
+    shape, binning = image.shape[1:], full_binning(image, modality)
     if binning <= (CHANNEL_BINNING if len(image) <= FEW_BANDS else 1) or min(shape[-2:]) < SQUARE_SIDE:
         return binning
     corners = spread(shape, (SQUARE_SIDE, SQUARE_SIDE), mask, SQUARES)
