@@ -140,26 +140,12 @@ def test_the_band_axis_and_the_layers_can_be_chosen(viewer, widget, apply):
     np.testing.assert_allclose(map_layers(viewer)[1].data, MAPS[1], atol=0.01)
 
 
-def test_the_window_responds_between_layers(viewer, widget, apply, monkeypatch):
-    monkeypatch.setattr("dyesplit.napari.activity.TURN_SECONDS", 0)
-    viewer.add_image(CUBE)
-    seen = set()
-
-    def look():
-        seen.add((len(map_layers(viewer)), widget.buttons["Separate"].isEnabled()))
-
-    widget.activity.changed.connect(look)
-    assert "8 bands" in apply()
-    assert (1, False) in seen and (1, True) not in seen and (2, True) in seen
-    np.testing.assert_allclose([layer.data for layer in map_layers(viewer)], MAPS, atol=0.01)
-
-
 def test_the_overview_comes_from_the_layers_own_levels(viewer, widget, apply, monkeypatch):
     monkeypatch.setattr(limits, "EAGER_BYTES", 20_000)
     monkeypatch.setattr(lazy, "OVERVIEW", 32)
     full, half = da.from_array(CUBE, (8, 16, 16)), CUBE[:, ::2, ::2] + 50
     viewer.add_image([full, half], contrast_limits=(0, 1), visible=False, cache=False)
-    monkeypatch.setattr("dyesplit.napari.widget.show_maps", lambda *_: ())
+    monkeypatch.setattr("dyesplit.napari.widget.show_maps", lambda *_: None)
     apply()
     first, overview = widget.outcome.levels
     np.testing.assert_array_equal(overview.image, half)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ from dyesplit.napari.options import without_flags
 from dyesplit.vocabulary import Progress
 
 POLL_MS = 10
-TURN_SECONDS = 0.5  # of work on the window's own thread, after which the window may respond
 
 
 @dataclass
@@ -46,7 +44,6 @@ class Activity(QWidget):
         super().__init__()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="dyesplit-napari")
         self._job: tuple[Future[Any], _Progress, Callable[[Any], object]] | None = None
-        self._turns: tuple[Iterator[None], Callable[[], object]] | None = None
         self._gives_way = False
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._poll)
@@ -64,7 +61,7 @@ class Activity(QWidget):
 
     @property
     def busy(self) -> bool:
-        return bool(self._job or self._turns)
+        return self._job is not None
 
     @property
     def is_blocking(self) -> bool:
@@ -83,17 +80,6 @@ class Activity(QWidget):
         progress = _Progress()
         self._set((self._thread.submit(work, progress), progress, then))
         self._poll()
-
-    def take_turns(self, steps: Iterator[None], then: Callable[[], object]) -> None:
-        """Take steps on this thread, and let the window respond now and then. They cannot be cancelled."""
-        self._turns, end = None, time.monotonic() + TURN_SECONDS
-        try:
-            if any(time.monotonic() >= end for _ in steps):
-                self._turns, self._gives_way = (steps, then), False
-        finally:
-            self._set(None)
-        if not self._turns:
-            then()
 
     def cancel(self) -> None:
         """The widget is free at once. The job stops when it next reports, and its result is dropped."""
@@ -119,22 +105,17 @@ class Activity(QWidget):
 
     def _set(self, job: tuple[Future[Any], _Progress, Callable[[Any], object]] | None) -> None:
         self._job = job
-        self.bar.setVisible(bool(job))
-        self.cancel_button.setVisible(bool(job))
+        self.bar.setVisible(self.busy)
+        self.cancel_button.setVisible(self.busy)
         if job:
             self.destroyed.connect(job[1].cancel)
             QCoreApplication.instance().aboutToQuit.connect(job[1].cancel)  # type: ignore[union-attr]
-        if self.busy:
             self._timer.start(POLL_MS)
         else:
             self._timer.stop()
         self.changed.emit()
 
     def _poll(self) -> None:
-        if self._turns:
-            with self.errors_shown():
-                self.take_turns(*self._turns)
-            return
         if not self._job:
             return
         future, progress, then = self._job

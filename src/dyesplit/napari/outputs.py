@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,8 @@ ORIGINAL = "dyesplit layer"  # in metadata. A user's copy of a map has another i
 ROW = "dyesplit component"  # in metadata
 
 
-def show_maps(viewer: Any, outcome: Outcome) -> Iterator[None]:
-    """Add a layer for each component in place of the image's earlier ones, and hide the image.
-
-    It yields before each, since napari takes a tenth of a second to add one.
-    """
+def show_maps(viewer: Any, outcome: Outcome) -> None:
+    """Add a layer for each component in place of the image's earlier ones, and hide the image."""
     source = outcome.source
     new = [_layer(outcome, index, data) for index, data in enumerate(_layer_data(outcome))]
     own = [layer for layer in viewer.layers if layer.metadata.get(OWNER) == source.key]
@@ -41,7 +38,6 @@ def show_maps(viewer: Any, outcome: Outcome) -> Iterator[None]:
     # Over the images, and under the labels and shapes that lie on them.
     above = max((at + 1 for at, layer in enumerate(viewer.layers) if isinstance(layer, Image)), default=0)
     for index, layer in enumerate(new):
-        yield
         layer.metadata.update({ORIGINAL: str(layer.unique_id), ROW: index})
         viewer.layers.insert(above + index, layer)
     for layer in [layer for layer in viewer.layers if isinstance(layer, Shapes) and layer in own]:
@@ -57,7 +53,7 @@ def update_maps(viewer: Any, outcome: Outcome, earlier: Outcome) -> None:
     """Give the layers of the same components their new maps. The user's contrast and colours stay."""
     layers, data = _originals(viewer, outcome), _layer_data(outcome)
     if any(layer.locked for layer in layers):
-        list(show_maps(viewer, outcome))
+        show_maps(viewer, outcome)
         return
     is_in_view = any(layer.visible for layer in layers)
     for layer in layers:

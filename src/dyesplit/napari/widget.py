@@ -162,21 +162,14 @@ class SeparateDyes(QWidget):
         self.showing.addItems([outcome.source.name for outcome in separated.outcomes])
         self.showing.blockSignals(False)
         self.showing.setVisible(bool(others))
+        for outcome in reversed(separated.outcomes):  # so that those on show are on top
+            show_maps(self.viewer, outcome)
+        show_only(self.viewer, others, first)
         self.findings.begin(separated.model)
         self._describe_outcome()
         self._results.show()
         names = counted(len(separated.outcomes), "image") if others else first.source.name
-        status = f"{names}: {counted(len(first.result.image), 'band')}, {self.model.modality}."
-
-        def finish() -> None:
-            assert self.outcome
-            hidden = [each for each in separated.outcomes if each is not self.outcome]
-            show_only(self.viewer, hidden, self.outcome)
-            self._conclude(status)
-
-        self.activity.say("Adding layers…")
-        outcomes = reversed(separated.outcomes)  # so that those on show are on top
-        self.activity.take_turns((step for each in outcomes for step in show_maps(self.viewer, each)), finish)
+        self._conclude(f"{names}: {counted(len(first.result.image), 'band')}, {self.model.modality}.")
 
     def _conclude(self, status: str) -> None:
         """With the maps on show, judge every pixel of the lazy images that are not too large for that."""

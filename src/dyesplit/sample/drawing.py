@@ -124,7 +124,9 @@ def full_binning(image: xr.DataArray, modality: Modality) -> int:
     return min(max(round(side), 1), MOST_BINNING) if modality.gains_from_binning else 1
 
 
-def _binning_for(image: xr.DataArray, modality: Modality, mask: Array | None, ignored: Collection[int]) -> int:
+def _binning_for(
+    image: xr.DataArray, modality: Modality, mask: Array | None, ignored: Collection[int]
+) -> int:
     """The full binning, unless the image is too sharp for that."""
     shape, binning = image.shape[1:], full_binning(image, modality)
     if binning <= (CHANNEL_BINNING if len(image) <= FEW_BANDS else 1) or min(shape[-2:]) < SQUARE_SIDE:
