@@ -129,6 +129,15 @@ def test_a_region_has_the_amounts_that_it_has_in_the_whole_frame(tmp_path, side)
     np.testing.assert_allclose(dyesplit.read(tmp_path / "out/frame.ome.tif"), expected, atol=2e-3)
 
 
+def test_a_region_is_not_evened_for_a_model_that_was_given_its_white(tmp_path):
+    image, model = dimmed(tile()), Model.from_stains("H-DAB", white=243)
+    Image.fromarray(np.moveaxis(image.values, 0, -1)).save(frame := tmp_path / "frame.png")
+    model.save(saved := tmp_path / "model.json")
+    assert not main(["apply", str(saved), str(frame), "--region", "0,0,320,320", "-o", str(tmp_path / "out")])
+    expected = model.apply(image).maps[:, :320, :320]
+    np.testing.assert_allclose(dyesplit.read(tmp_path / "out/frame.ome.tif"), expected, atol=2e-3)
+
+
 def test_a_saved_model_evens_the_light_only_if_its_fit_did(tmp_path):
     image, path = dimmed(tile()), tmp_path / "model.json"
     dyesplit.fit(image, B).save(path)

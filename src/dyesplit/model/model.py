@@ -497,7 +497,7 @@ class Model:
         image = io.as_image(image, band_axis=band_axis, wavelengths=wavelengths)
         image = as_scanned(in_model_order(in_order_of(self.band_names, image), self.modality), self.modality)
         given = GivenBaseline.checked(self.modality, offset, white, band_axis)
-        if self.origin.evens_light or self.baseline is None:
+        if evens_light(self):
             image = given.evened(image)
         model = self.adapted_to(image, given.per_band(len(image)))
         image = aligned(given.flat_fielded(image, model.instrument.ceilings), model.instrument.alignment)
@@ -611,3 +611,8 @@ class Model:
     def __repr__(self) -> str:
         found = ", ".join(self.names) or "no dye"
         return f"<Model: {self.modality}, {self.spectra.shape[1]} bands, {self.method}: {found}>"
+
+
+def evens_light(model: Model) -> bool:
+    """A white level that was given, or found in uneven light, does not suit an image that is evened out."""
+    return model.origin.evens_light or model.baseline is None

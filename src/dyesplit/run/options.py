@@ -80,11 +80,11 @@ class RunOptions:
         values = *vars(self).values(), *self.fitting.values(), *chain(*controls.values())
         return (value for value in values if isinstance(value, Path))
 
-    def read(self, path: Path, series: int = 0) -> xr.DataArray:
+    def read(self, path: Path, series: int = 0, *, evens: bool = True) -> xr.DataArray:
         """A region has the light of its whole frame, which alone shows how that falls off."""
         part = partial(read, path, series, level=self.level, **self._band_choices())
         image, modality = part(region=self.region), modality_named(self.modality)
-        if self.region is None or self.white is not None or not is_rgb(image, modality):
+        if self.region is None or self.white is not None or not (evens and is_rgb(image, modality)):
             return image
         return evened_as_part(image, part)
 

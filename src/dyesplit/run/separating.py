@@ -14,7 +14,7 @@ from dyesplit.io.write import ModelFiles, write_crosstalk, write_spectra, write_
 from dyesplit.io.write.files import remove
 from dyesplit.model.curves import TimeCourse
 from dyesplit.model.measuring import saturation_notes
-from dyesplit.model.model import Model
+from dyesplit.model.model import Model, evens_light
 from dyesplit.model.result import Result, findings_in, start_measuring, write_result
 from dyesplit.run.folder import OVERVIEW, ImageFiles
 from dyesplit.run.jobs import Job
@@ -27,9 +27,10 @@ from dyesplit.vocabulary import Progress, silent
 
 def separate(job: Job, options: RunOptions, model: Model | None, progress: Progress) -> Result:
     """Apply the model, or without one fit the image alone."""
-    image = options.read(job.path, job.record.series)
+    model = model or options.fixed_model([job.path])
+    image = options.read(job.path, job.record.series, evens=not model or evens_light(model))
     job.check_photograph(image.shape)
-    if model := model or options.fixed_model([job.path]):
+    if model:
         whitened = with_slides_white(options.in_units(model), job, options)
         result = whitened.apply(image, denoise=options.denoise, **options.for_apply())
         if model.baseline is None and result.steps.baseline == "model":
